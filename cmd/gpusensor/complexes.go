@@ -1,0 +1,42 @@
+package main
+
+import (
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/format"
+)
+
+const maxComplexCards = 256
+
+func (a *app) complexesCommand() *cobra.Command {
+	var cards int
+	cmd := &cobra.Command{
+		Use:   "complexes",
+		Short: "Print the complex definitions for the load values, as qconf -sc does",
+		Long: `Complexes defines gpu.<model> for this host's models, and gpu.N.* for its cards, or for 8 if it has none.
+"gpusensor setup" does the same for a whole cell, and installs the result.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cards < 0 || cards > maxComplexCards {
+				return usagef("--gpus must be from 0 to %d", maxComplexCards)
+			}
+			h, err := a.host()
+			if err != nil {
+				return err
+			}
+			s, _ := h.Snapshot(false)
+			if !cmd.Flags().Changed("gpus") {
+				if cards = 8; len(s.Cards) > 0 {
+					cards = s.Cards[len(s.Cards)-1].Index + 1
+				}
+			}
+			return format.WriteComplexes(os.Stdout, format.Complexes(h.Report, cards, slices.Sorted(maps.Keys(s.Offer.ByModel))))
+		},
+	}
+	cmd.Flags().IntVar(&cards, "gpus", 0, "define per-card values for `N` cards")
+	return cmd
+}

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/survey"
+	"gpusensor/format"
+	"gpusensor/sensor"
+)
+
+const maxReasonLength = 1000
+
+func (a *app) drainCommand() *cobra.Command {
+	var reason string
+	cmd := &cobra.Command{
+		Use:     "drain GPU",
+		Short:   "Take a card out of scheduling",
+		Long:    "GPU is an index, a UUID, a bus id or \"all\". Running jobs are left alone, and the drain outlasts a reboot.",
+		Example: `  gpusensor drain 3 --reason "fan rattles"`,
+		Args:    oneCard,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(reason) > maxReasonLength {
+				return usagef("--reason is longer than %d bytes", maxReasonLength)
+			}
+			h, err := a.host()
+			if err != nil {
+				return err
+			}
+			return explainDenial(drain(h, args[0], reason))
+		},
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "record `TEXT` as the reason")
+	return cmd
+}
+
+func oneCard(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return errors.New(`name one GPU: an index, a UUID, a bus id or "all"`)
+	}
+	return nil
+}
+
+func drain(h *survey.Host, which, reason string) error {
+	s, _ := h.Snapshot(false)
+	cards, err := findCards(s, which)
+	if err != nil {
+		return err
+	}
+	for _, c := range cards {
+		if err := state.SaveDrain(h.StateDir, c.Key(), sensor.Drain{By: operator(), Time: time.Now(), Reason: reason}); err != nil {
+			return err
+		}
+		fmt.Printf("%s is drained from the next reading on; running jobs are left alone\n", describeCard(c))
+		if c.UUID == "" {
+			fmt.Println("Its UUID is not known, so the drain holds for whichever card is at that bus id.")
+		}
+	}
+	if !h.Condor && !gridengine.Assigns(h.Common) {
+		fmt.Println("Without assignment (gpusensor setup --assign) this only lowers the count: a job may still pick the card.")
+	}
+	return nil
+}
+
+func (a *app) undrainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "undrain GPU",
+		Short: "Put a card back into scheduling, and clear a latched fault",
+		Long:  `GPU is an index, a UUID, a bus id or "all". A fault that the driver still shows is not cleared.`,
+		Args:  oneCard,
+		RunE: func(_ *cobra.Command, args []string) error {
+			h, err := a.host()
+			if err != nil {
+				return err
+			}
+			return explainDenial(undrain(h, args[0]))
+		},
+	}
+}
+
+func undrain(h *survey.Host, which string) error {
+	drains, err := state.Drains(h.StateDir)
+	if err != nil {
+		return err
+	}
+	s, _ := h.Snapshot(false)
+	cards, err := findCards(s, which)
+	// A drain outlives its card's stay in the host.
+	for key := range drains {
+		if (isAll(which) || sensor.Identity{UUID: key, BusID: key}.Is(which)) &&
+			!slices.ContainsFunc(s.Cards, func(c sensor.Card) bool { return c.Is(key) }) {
+			cards, err = append(cards, sensor.Card{Device: sensor.Device{Index: -1, Identity: sensor.Identity{UUID: key}}}), nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+
+	latches := state.Latches(h.RunDir)
+	for _, c := range cards {
+		var done []string
+		var cleared sensor.Latch
+		if count := c.Health.UncorrectedECC; count != nil {
+			cleared.AcceptedECC = *count
+		}
+		if fault := cmp.Or(latches[c.Key()].Reason, newFault(c)); fault != "" {
+			if err := state.SaveLatch(h.RunDir, c.Key(), cleared); err != nil {
+				return err
+			}
+			done = append(done, "fault cleared ("+format.Printable(fault)+")")
+		}
+		for _, key := range []string{c.UUID, c.BusID} {
+			if _, drained := drains[key]; drained {
+				if err := state.RemoveDrain(h.StateDir, key); err != nil {
+					return err
+				}
+				done = append(done, "drain ended")
+			}
+		}
+		fmt.Printf("%s: %s\n", describeCard(c), cmp.Or(strings.Join(slices.Compact(done), ", "), "no drain or latched fault to clear"))
+	}
+	return nil
+}
+
+// newFault returns a fault that a probe has just found, and that no sensor has stored.
+func newFault(c sensor.Card) string {
+	if c.Latch == nil {
+		return ""
+	}
+	return c.Latch.Reason
+}
+
+func isAll(which string) bool { return strings.EqualFold(which, "all") }
+
+func findCards(s *sensor.Snapshot, which string) (cards []sensor.Card, err error) {
+	var known []string
+	for _, c := range s.Cards {
+		if c.Key() == "" {
+			continue // a card that is only expected has no name to store a drain under
+		}
+		known = append(known, strconv.Itoa(c.Index))
+		if isAll(which) || which == strconv.Itoa(c.Index) || c.Is(which) {
+			cards = append(cards, c)
+		}
+	}
+	if len(cards) == 0 {
+		return nil, fmt.Errorf("no GPU %q on this host (it has: %s)", which, cmp.Or(strings.Join(known, ", "), "none"))
+	}
+	return cards, nil
+}
+
+func describeCard(c sensor.Card) string {
+	if c.Index < 0 {
+		return format.Printable(c.Key()) + " (not in this host now)"
+	}
+	return fmt.Sprintf("gpu %d (%s)", c.Index, format.Printable(c.Key()))
+}
+
+// operator names who is acting. Only root's word for who used sudo is taken.
+func operator() string {
+	if name := os.Getenv("SUDO_USER"); name != "" && os.Getuid() == 0 {
+		return name
+	}
+	return userName(os.Getuid())
+}
+
+func explainDenial(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w (run this as root)", err)
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+// Gpusensor is a GPU load sensor for Grid Engine and HTCondor.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/survey"
+	"gpusensor/cmd/internal/worker"
+	"gpusensor/format"
+)
+
+// version is set by the Makefile.
+var version string
+
+const (
+	statusFailed = 1
+	statusUsage  = 2
+)
+
+// exitStatus ends the program with that status, all having been said.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func usagef(text string, args ...any) error { return usageError{fmt.Errorf(text, args...)} }
+
+// app holds what all commands share.
+type app struct {
+	configFlag string
+	running    bool // the command line has been accepted
+}
+
+func (a *app) source() config.Source { return config.Named(a.configFlag) }
+
+func (a *app) host() (*survey.Host, error) { return survey.Open(a.source()) }
+
+func main() {
+	if len(os.Args) == 2 && os.Args[1] == worker.Argument {
+		worker.Main()
+		return
+	}
+	syscall.Umask(0o022) // what is stored must be readable by all, and writable by its owner alone
+	a := &app{}
+	cmd, err := a.root().ExecuteC()
+	os.Exit(a.finish(cmd, err))
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "gpusensor",
+		Short: "GPU load sensor for Grid Engine and HTCondor",
+		Long: `With no command, gpusensor speaks Grid Engine's load-sensor protocol: each line on standard input
+gets one report of this host's NVIDIA cards, until "quit" or the end of input.`,
+		Version:           release(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
+		PersistentPreRun:  func(*cobra.Command, []string) { a.running = true },
+		Run:               func(*cobra.Command, []string) { a.serve() },
+	}
+	root.SetVersionTemplate("gpusensor {{.Version}}\n")
+	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
+	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.complexesCommand())
+	return root
+}
+
+func release() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
+
+// finish reports an error in the way that the command's caller expects, and returns the exit status.
+func (a *app) finish(cmd *cobra.Command, err error) int {
+	if status, said := errors.AsType[exitStatus](err); said || err == nil {
+		return int(status)
+	}
+	if cmd.Name() == "check" {
+		fmt.Println(format.CheckLine(format.CheckUnknown, err.Error()))
+		return int(format.CheckUnknown)
+	}
+	warn(err.Error())
+	if _, usage := errors.AsType[usageError](err); usage || !a.running {
+		fmt.Fprintf(os.Stderr, "Try '%s --help'.\n", cmd.CommandPath())
+		return statusUsage
+	}
+	return statusFailed
+}
+
+// warn prints a message that may quote a file or another program.
+func warn(message string) {
+	fmt.Fprint(os.Stderr, "gpusensor: ")
+	for line := range strings.Lines(message) {
+		fmt.Fprintln(os.Stderr, format.Printable(strings.Trim(line, "\t\n")))
+	}
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/state"
+)
+
+// releaseMargin is added to the interval, within which a sensor notices a pause.
+const releaseMargin = 2 * time.Second
+
+func (a *app) pauseCommand() *cobra.Command {
+	length := duration(30 * time.Minute)
+	cmd := &cobra.Command{
+		Use:   "pause",
+		Short: "Let go of the driver, for a reset, a MIG change or an upgrade",
+		Long:  "Pause returns once no gpusensor process holds the driver. No GPU is offered until resume, or until the time is up.",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			h, err := a.host()
+			if err != nil {
+				return err
+			}
+			until := time.Now().Add(time.Duration(length))
+			if err := state.SavePause(h.RunDir, state.Pause{By: operator(), Until: until}); err != nil {
+				return explainDenial(err)
+			}
+			wait := h.Interval + h.Timeout + releaseMargin
+			ctx, cancel := context.WithTimeout(context.Background(), wait)
+			defer cancel()
+			if err := state.AwaitRelease(ctx, h.RunDir); errors.Is(err, context.DeadlineExceeded) {
+				return fmt.Errorf("the pause has begun, but after %v a process still holds the driver, probably stuck in it (fuser -v %s names it)", wait, h.RunDir)
+			} else if err != nil {
+				return err
+			}
+			fmt.Printf("paused until %s or \"gpusensor resume\": the driver is released and no GPU is offered\n", until.Format(time.RFC3339))
+			return nil
+		},
+	}
+	cmd.Flags().Var(&length, "for", "end the pause by itself after this long")
+	return cmd
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "resume",
+		Short: "End a pause",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			h, err := a.host()
+			if err != nil {
+				return err
+			}
+			outcome := "resumed: cards are offered again from the next reading on"
+			if state.Paused(h.RunDir) == nil {
+				outcome = "not paused"
+			}
+			if err := state.RemovePause(h.RunDir); err != nil {
+				return explainDenial(err)
+			}
+			fmt.Println(outcome)
+			return nil
+		},
+	}
+}

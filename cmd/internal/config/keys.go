@@ -1,0 +1,199 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"gpusensor/format"
+)
+
+const (
+	maxCards = 256
+	// maxScore keeps a score below the weight that a load formula gives gpu_host.
+	maxScore = 5000
+)
+
+var (
+	errUnknown = errors.New("unknown setting")
+
+	complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
+	modelWord   = regexp.MustCompile(`^[a-z0-9_]*[a-z][a-z0-9_]*$`)
+)
+
+func (s *Settings) set(key []string, v value) error {
+	if key[0] == "rename" || key[0] == "score" {
+		return s.setByModel(key, v)
+	}
+	if len(key) > 1 {
+		return errUnknown
+	}
+	switch key[0] {
+	case "interval":
+		return store(&s.Interval)(v.duration(10*time.Millisecond, 5*time.Minute))
+	case "window":
+		return store(&s.Window)(v.duration(100*time.Millisecond, time.Hour))
+	case "timeout":
+		return store(&s.Timeout)(v.duration(100*time.Millisecond, time.Hour))
+	case "host":
+		if v.kind == unstable.String && v.text == "" {
+			return nil
+		}
+		return store(&s.Report.Host)(v.matching(validHost, "a host name"))
+	case "consumable":
+		return store(&s.Report.Consumable)(v.matching(func(name string) bool {
+			return name == "" || len(name) <= 64 && complexName.MatchString(name) && !format.Reserved(name)
+		}, `a name of letters, digits, _ and . that no other load value has, or ""`))
+	case "per_device":
+		return store(&s.Report.PerDevice)(v.boolean())
+	case "legacy":
+		return store(&s.Report.Legacy)(list(v, func(v value) (string, error) { return v.oneOf(format.LegacySets()...) }))
+	case "expected":
+		return store(&s.Policy.Expected)(v.integer(0, maxCards))
+	case "exclude":
+		return store(&s.Policy.Exclude)(list(v, func(v value) (string, error) {
+			text, err := v.matching(notEmpty, "a UUID, a bus id or a model")
+			return strings.ToLower(text), err
+		}))
+	case "ignore_processes":
+		return store(&s.Policy.IgnoreProcesses)(list(v, func(v value) (string, error) { return v.matching(notEmpty, "a program's name") }))
+	case "idle_memory":
+		return store(&s.Policy.IdleMemory)(ParseSize(v.text))
+	case "fatal_xids":
+		return store(&s.Policy.FatalXids)(list(v, func(v value) (int, error) { return v.integer(1, 9999) }))
+	case "share":
+		return store(&s.Policy.Share)(v.boolean())
+	case "max_shares":
+		return store(&s.Policy.MaxShares)(v.integer(1, 1024))
+	case "visible_devices":
+		form, err := v.oneOf("uuid", "index")
+		return store(&s.VisibleByIndex)(form == "index", err)
+	case "log":
+		if strings.EqualFold(v.text, Syslog) {
+			s.Log = Syslog
+			return nil
+		}
+		return store(&s.Log)(v.matching(filepath.IsAbs, `"syslog" or an absolute path`))
+	case "nvml_library":
+		return store(&s.Library)(v.matching(func(name string) bool {
+			return filepath.IsAbs(name) || name != "" && !strings.Contains(name, "/")
+		}, "a library's name or an absolute path"))
+	case "sysfs_root":
+		return store(&s.SysfsRoot)(v.directory())
+	case "run_dir":
+		return store(&s.RunDir)(v.directory())
+	case "state_dir":
+		return store(&s.StateDir)(v.directory())
+	}
+	if lower := strings.ToLower(key[0]); lower != key[0] {
+		return fmt.Errorf("%w (names are lower case)", errUnknown)
+	}
+	return errUnknown
+}
+
+func (s *Settings) setByModel(key []string, v value) error {
+	if len(key) == 1 {
+		return v.expect(unstable.Table, "a ["+key[0]+"] section")
+	}
+	// An unquoted device name with dots arrives in pieces.
+	model := strings.ToLower(strings.Join(key[1:], "."))
+	if !errors.Is(new(Settings).set([]string{model}, v), errUnknown) {
+		return fmt.Errorf("this is a setting, not a model: move it above [%s]", key[0])
+	}
+	if key[0] == "rename" {
+		word, err := value{kind: v.kind, text: strings.ToLower(v.text)}.matching(func(word string) bool {
+			return len(word) <= 32 && modelWord.MatchString(word)
+		}, "a word of up to 32 letters, digits and _")
+		if err == nil {
+			s.Policy.Rename[model] = word
+		}
+		return err
+	}
+	score, err := strconv.ParseFloat(v.text, 64)
+	if valid := err == nil && score > 0 && score < maxScore; !valid {
+		return v.wanted(fmt.Sprintf("a number above 0 and under %d", maxScore))
+	}
+	s.Policy.Score[model] = score
+	return nil
+}
+
+// store leaves a setting as it was if its new value is bad.
+func store[T any](setting *T) func(T, error) error {
+	return func(v T, err error) error {
+		if err == nil {
+			*setting = v
+		}
+		return err
+	}
+}
+
+func list[T any](v value, read func(value) (T, error)) (items []T, err error) {
+	err = v.expect(unstable.Array, "a list in [brackets]")
+	for _, element := range v.items {
+		item, itemErr := read(element)
+		items, err = append(items, item), cmp.Or(err, itemErr)
+	}
+	return items, err
+}
+
+func (v value) wanted(what string) error {
+	if v.text == "" && v.kind != unstable.String {
+		return errors.New("expected " + what)
+	}
+	return fmt.Errorf("expected %s, not %q", what, clip(v.text))
+}
+
+func (v value) expect(kind unstable.Kind, what string) error {
+	if v.kind != kind {
+		return v.wanted(what)
+	}
+	return nil
+}
+
+func (v value) matching(valid func(string) bool, what string) (string, error) {
+	if v.kind != unstable.String || !valid(v.text) {
+		return "", v.wanted(what)
+	}
+	return v.text, nil
+}
+
+func notEmpty(text string) bool { return text != "" }
+
+func (v value) directory() (string, error) { return v.matching(filepath.IsAbs, "an absolute path") }
+
+func (v value) oneOf(words ...string) (string, error) {
+	word := strings.ToLower(v.text)
+	if !slices.Contains(words, word) {
+		return "", v.wanted(strings.Join(words, " or "))
+	}
+	return word, nil
+}
+
+func (v value) boolean() (bool, error) {
+	word, err := v.oneOf("true", "false")
+	return word == "true", err
+}
+
+func (v value) integer(least, most int) (int, error) {
+	n, err := strconv.Atoi(v.text)
+	if err != nil || n < least || n > most {
+		return 0, v.wanted(fmt.Sprintf("a whole number from %d to %d", least, most))
+	}
+	return n, nil
+}
+
+func (v value) duration(least, most time.Duration) (time.Duration, error) {
+	d, err := ParseDuration(v.text)
+	if err != nil || d < least || d > most {
+		return 0, v.wanted(fmt.Sprintf(`a duration such as "5s", from %v to %v`, least, most))
+	}
+	return d, nil
+}

@@ -1,0 +1,124 @@
+// Package config finds and reads the settings file.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"gpusensor/cmd/internal/safefile"
+	"gpusensor/format"
+	"gpusensor/sensor"
+)
+
+const (
+	systemFile  = "/etc/gpusensor.toml"
+	maxFileSize = 1 << 20
+	// Syslog is the value of Settings.Log that names no file.
+	Syslog = "syslog"
+)
+
+// Settings are those in force on one host.
+type Settings struct {
+	Path string // of the file, or empty if there is none
+
+	Interval, Window, Timeout time.Duration
+	VisibleByIndex            bool
+	Log                       string
+	Library                   string
+	SysfsRoot                 string
+	RunDir, StateDir          string
+
+	Policy sensor.Policy
+	Report format.Options
+}
+
+// Source says where settings come from.
+type Source struct {
+	Path string // a file that must exist; if empty, the usual places are searched
+	Host string // the name that [hosts] sections match; if empty, this host's
+}
+
+// Named returns the source given by the --config flag, or else by the environment.
+func Named(flag string) Source {
+	if flag == "" {
+		flag = os.Getenv("GPUSENSOR_CONFIG")
+	}
+	return Source{Path: flag}
+}
+
+// Defaults returns the settings that hold with no file.
+func (src Source) Defaults() Settings {
+	return Settings{
+		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second,
+		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
+		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
+		Policy: sensor.Policy{
+			IgnoreProcesses: []string{"Xorg", "Xwayland", "gnome-shell", "kwin_wayland", "nvidia-cuda-mps-server"},
+			IdleMemory:      512 << 20,
+			FatalXids:       []int{46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158},
+			MaxShares:       8,
+			Rename:          map[string]string{},
+			Score:           map[string]float64{},
+		},
+		Report: format.Options{Host: src.host(), Consumable: "gpu", PerDevice: true},
+	}
+}
+
+// Load reads the settings. With an error it still returns all that could be understood, since a
+// sensor must use the right names even to say that it offers nothing.
+func (src Source) Load() (Settings, error) {
+	s := src.Defaults()
+	paths := []string{src.Path}
+	if src.Path == "" {
+		paths = []string{systemFile}
+		if common := CommonDir(); common != "" {
+			paths = append(paths, filepath.Join(common, "gpusensor.toml"))
+		}
+	}
+	for _, path := range paths {
+		data, err := safefile.Read(path, maxFileSize)
+		if errors.Is(err, fs.ErrNotExist) && src.Path == "" {
+			continue
+		}
+		if err != nil {
+			return s, fmt.Errorf("settings: %w", err)
+		}
+		if s.Path, err = filepath.Abs(path); err != nil {
+			return s, fmt.Errorf("settings: %w", err)
+		}
+		return s, s.apply(data, path)
+	}
+	return s, nil
+}
+
+// CommonDir returns $SGE_ROOT/$SGE_CELL/common, or nothing outside a cell.
+func CommonDir() string {
+	root, cell := os.Getenv("SGE_ROOT"), os.Getenv("SGE_CELL")
+	if root == "" {
+		return ""
+	}
+	if cell == "" {
+		cell = "default"
+	}
+	return filepath.Join(root, cell, "common")
+}
+
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+
+// host prefers $HOST, where execd puts the one name that qmaster accepts.
+func (src Source) host() string {
+	machine, _ := os.Hostname()
+	for _, name := range []string{src.Host, os.Getenv("HOST"), machine} {
+		if validHost(name) {
+			return name
+		}
+	}
+	return "localhost"
+}
+
+func validHost(name string) bool { return len(name) <= 255 && hostName.MatchString(name) }

@@ -1,0 +1,179 @@
+// Package daemon is the sampler: it follows the settings, takes readings, and keeps a report ready in memory.
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/spool"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/survey"
+	"gpusensor/cmd/internal/worker"
+	"gpusensor/nvmlx"
+	"gpusensor/sensor"
+)
+
+const (
+	// A worker that lacks a card or the driver is replaced after this many intervals.
+	renewIntervals = 12
+	// A host with no card is probed after this many, or when its bus changes.
+	restIntervals = 120
+)
+
+// sampler's fields all belong to the goroutine that calls run.
+type sampler struct {
+	source config.Source
+	origin state.Origin // zero for a sensor started by hand
+	post   func(*View)
+	log    *journal
+
+	settings   config.Settings
+	trusted    bool // a valid settings file has been read
+	supervisor worker.Supervisor
+	jobs       spool.Reader
+	previous   *sensor.Snapshot
+	unsaved    map[string]sensor.Latch
+	rest       *rest
+}
+
+// rest is the reading of a host with no card, which is repeated without a worker.
+type rest struct {
+	reading sensor.Reading
+	setup   worker.Setup
+	busSize int
+}
+
+func (s *sampler) run(ctx context.Context) {
+	defer s.supervisor.Stop()
+	for ctx.Err() == nil {
+		s.cycle(ctx)
+	}
+}
+
+func (s *sampler) cycle(parent context.Context) {
+	began := time.Now()
+	defer func() {
+		// Whatever has gone wrong, an exit would be worse. The last report expires by itself.
+		if cause := recover(); cause != nil {
+			s.log.trouble("internal error", fmt.Errorf("%v", cause))
+			s.supervisor.Stop()
+			select {
+			case <-parent.Done():
+			case <-time.After(time.Second):
+			}
+		}
+	}()
+	s.followSettings()
+	ctx, cancel := context.WithDeadline(parent, began.Add(s.settings.Interval))
+	defer cancel()
+
+	req := worker.NewRequest(s.settings)
+	req.Condor = s.origin.Condor
+	if r := s.standIn(req.Setup); r != nil {
+		s.publish(*r) // first, so that the offer is gone by the time that pause returns
+		s.supervisor.Stop()
+		<-ctx.Done()
+		return
+	}
+	if s.lacking() {
+		s.supervisor.Renew(max(renewIntervals*s.settings.Interval, 2*s.settings.Timeout))
+	}
+	_ = os.MkdirAll(s.settings.RunDir, 0o755) // for the worker's mark; writing there reports any trouble
+	s.supervisor.Cycle(ctx, req, func(r sensor.Reading) {
+		s.publish(r)
+		if s.previous.Status == sensor.NoGPU && len(r.Bus)+len(r.Devices) == 0 && r.Warning == "" {
+			s.rest = &rest{r, req.Setup, nvmlx.BusSize(req.SysfsRoot)}
+		}
+	})
+}
+
+func (s *sampler) followSettings() {
+	loaded, err := s.source.Load()
+	s.trusted = s.trusted || err == nil
+	if err == nil || !s.trusted {
+		s.settings = loaded
+	}
+	if err != nil {
+		s.settings.Policy.Problem, s.settings.Policy.Untrusted = err.Error(), !s.trusted
+	}
+	s.log.follow(s.settings)
+	if s.previous == nil && s.scheduled() {
+		if earlier := state.Latest(s.settings.RunDir); earlier != nil {
+			s.previous = earlier.Snapshot.Recollection()
+		}
+	}
+}
+
+func (s *sampler) scheduled() bool { return s.origin != state.Origin{} }
+
+// standIn returns the reading to report when the driver is not to be asked.
+func (s *sampler) standIn(setup worker.Setup) *sensor.Reading {
+	// The first worker runs even in a pause, for the bus alone.
+	if r := state.Paused(s.settings.RunDir); r != nil && s.previous != nil && s.previous.Status != "" {
+		r.Bus = s.supervisor.Bus()
+		return r
+	}
+	if s.rest == nil || s.rest.setup != setup || s.rest.busSize != nvmlx.BusSize(setup.SysfsRoot) ||
+		time.Since(s.rest.reading.Time) > restIntervals*s.settings.Interval {
+		s.rest = nil
+		return nil
+	}
+	r := s.rest.reading
+	r.Time = time.Now()
+	return &r
+}
+
+// lacking reports whether a new worker might see more than the present one.
+func (s *sampler) lacking() bool {
+	if s.previous == nil {
+		return false
+	}
+	for i := range s.previous.Cards {
+		if s.previous.Cards[i].Lost != "" {
+			return true
+		}
+	}
+	return s.previous.Driver.Down()
+}
+
+func (s *sampler) publish(r sensor.Reading) {
+	// Judged first even if it is too old to report, so that its Xids are latched.
+	if s.decide(r); time.Since(r.Time) > s.settings.Interval+s.settings.Timeout {
+		s.decide(overdue(s.settings, r.Bus))
+	}
+	view := newView(s.previous, s.settings)
+	s.post(view)
+	s.log.changes(s.previous)
+
+	var err error
+	for key, latch := range s.unsaved {
+		if err = state.SaveLatch(s.settings.RunDir, key, latch); err == nil {
+			delete(s.unsaved, key)
+		}
+	}
+	if s.scheduled() && err == nil {
+		err = state.Publish(s.settings.RunDir, state.Published{
+			Origin: s.origin, PID: os.Getpid(), Host: s.source.Defaults().Report.Host, Settings: s.settings.Path,
+			Expires: view.expires, Snapshot: *s.previous,
+		})
+	}
+	s.log.trouble("cannot write to run_dir", err)
+}
+
+func (s *sampler) decide(r sensor.Reading) {
+	var claims sensor.Claims
+	if len(r.Devices) > 0 {
+		claims = survey.Claims(s.settings, s.origin.Spool, &s.jobs)
+		maps.Copy(claims.Latches, s.unsaved)
+	}
+	s.previous = sensor.Decide(r, claims, s.settings.Policy, s.previous)
+	for i := range s.previous.Cards {
+		if c := &s.previous.Cards[i]; c.Latch != nil && c.Key() != "" {
+			s.unsaved[c.Key()] = *c.Latch
+		}
+	}
+}

@@ -1,0 +1,100 @@
+// Package proc reads what the kernel says of other processes.
+package proc
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+const maxNameLength = 64
+
+// Stat is from /proc/PID/stat.
+type Stat struct {
+	Command string
+	Zombie  bool
+	Parent  int
+	Started uint64 // in clock ticks since boot; with the pid it names a process for good
+}
+
+// ReadStat fails if the process is gone or hidden.
+func ReadStat(pid int) (Stat, bool) {
+	data, _ := os.ReadFile(file(pid, "stat"))
+	return parseStat(string(data))
+}
+
+func parseStat(text string) (Stat, bool) {
+	// The command may hold anything, brackets and blanks included.
+	open, end := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
+	fields := strings.Fields(text[end+1:])
+	if open < 0 || end < open || len(fields) < 20 {
+		return Stat{}, false
+	}
+	parent, parentErr := strconv.Atoi(fields[1])
+	started, startErr := strconv.ParseUint(fields[19], 10, 64)
+	return Stat{text[open+1 : end], fields[0] == "Z", parent, started}, parentErr == nil && startErr == nil
+}
+
+// Exists reports whether a process has this id, even one that /proc hides.
+func Exists(pid int) bool {
+	return pid > 0 && !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+}
+
+// Credentials returns the real user id and the extra groups of a process.
+func Credentials(pid int) (uid *int, groups []uint32) {
+	data, _ := os.ReadFile(file(pid, "status"))
+	for line := range strings.Lines(string(data)) {
+		key, values, _ := strings.Cut(line, ":")
+		if key != "Uid" && key != "Groups" {
+			continue
+		}
+		for value := range strings.FieldsSeq(values) {
+			switch id, err := strconv.ParseUint(value, 10, 32); {
+			case err != nil:
+			case key == "Groups":
+				groups = append(groups, uint32(id))
+			case uid == nil:
+				uid = new(int(id))
+			}
+		}
+	}
+	return uid, groups
+}
+
+// Name returns the base name of argv[0]. It can block while the process is stuck in a driver.
+func Name(pid int) string {
+	f, err := os.Open(file(pid, "cmdline"))
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, 4096))
+	argv0, _, _ := bytes.Cut(data, []byte{0})
+	if len(argv0) == 0 {
+		return ""
+	}
+	name := path.Base(string(argv0))
+	return strings.ToValidUTF8(name[:min(len(name), maxNameLength)], "?")
+}
+
+// Ancestor returns the nearest of pid and its ancestors that matches, or 0.
+func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
+	for depth := 0; pid > 0 && depth < 256; depth++ { // the bound is for pids reused in mid-walk
+		stat, ok := ReadStat(pid)
+		if !ok {
+			break
+		}
+		if matches(pid, stat) {
+			return pid
+		}
+		pid = stat.Parent
+	}
+	return 0
+}
+
+func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }

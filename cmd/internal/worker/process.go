@@ -1,0 +1,136 @@
+package worker
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// reapTime is how long a killed worker is waited for. One stuck in the driver may never end.
+const reapTime = 200 * time.Millisecond
+
+// process is a worker as its parent sees it.
+type process struct {
+	setup    Setup
+	cmd      *exec.Cmd
+	started  time.Time
+	requests *os.File
+	messages chan message
+	dismiss  chan struct{}
+	ended    chan struct{} // closed once it has been reaped
+	stderr   lastWords
+}
+
+func start(setup Setup) (*process, error) {
+	withholdDescriptors()
+	requestsIn, requests, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer requestsIn.Close()
+	messages, messagesOut, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, requests.Close())
+	}
+	defer messagesOut.Close()
+
+	p := &process{
+		setup: setup, started: time.Now(), requests: requests,
+		messages: make(chan message), dismiss: make(chan struct{}), ended: make(chan struct{}),
+	}
+	p.cmd = &exec.Cmd{
+		Path:       "/proc/self/exe", // this very release, even after an upgrade
+		Args:       []string{"gpusensor", Argument},
+		Env:        append(os.Environ(), "GOTRACEBACK=none", "GOMAXPROCS=1"),
+		Dir:        "/",
+		Stderr:     &p.stderr,
+		ExtraFiles: []*os.File{requestsIn, messagesOut},
+		// Its own group spares it the terminal's signals, which would look like a crash.
+		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
+		WaitDelay:   reapTime / 2,
+	}
+	if err := p.cmd.Start(); err != nil {
+		return nil, errors.Join(err, requests.Close(), messages.Close())
+	}
+	go func() {
+		defer close(p.ended)
+		_ = p.cmd.Wait()
+		_, _ = requests.Close(), messages.Close()
+	}()
+	go p.relay(json.NewDecoder(messages))
+	return p, nil
+}
+
+func (p *process) relay(in *json.Decoder) {
+	for {
+		var m message
+		if in.Decode(&m) != nil {
+			return
+		}
+		if m.Reading != nil {
+			m.Reading.Time = time.Now().Add(-m.Age)
+		}
+		select {
+		case p.messages <- m:
+		case <-p.dismiss:
+			return
+		}
+	}
+}
+
+// withholdDescriptors keeps what this process inherited from its children. execd leaves spare
+// copies of its pipes open, and a stuck worker that held them would hide the sensor's exit.
+func withholdDescriptors() {
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
+// kill reports whether the process is gone.
+func (p *process) kill() bool {
+	close(p.dismiss)
+	_ = p.cmd.Process.Kill()
+	select {
+	case <-p.ended:
+		return true
+	case <-time.After(reapTime):
+		return false
+	}
+}
+
+func (p *process) gone() bool {
+	select {
+	case <-p.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+var fatalLine = regexp.MustCompile(`SIG[A-Z]+: .*|panic: .*|fatal error: .*|symbol lookup error.*`)
+
+// cause says why the process ended. It may be called once that has happened.
+func (p *process) cause() string {
+	if line := fatalLine.Find(p.stderr); line != nil {
+		return string(line)
+	}
+	return p.cmd.ProcessState.String()
+}
+
+// lastWords keeps the end of what is written to it.
+type lastWords []byte
+
+func (w *lastWords) Write(data []byte) (int, error) {
+	const keep = 4096
+	*w = append(*w, data...)
+	*w = (*w)[max(0, len(*w)-keep):]
+	return len(data), nil
+}

@@ -1,0 +1,195 @@
+// Package worker runs NVML in a child process, the only one that may hang, crash or be replaced.
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/proc"
+	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/nvmlx"
+	"gpusensor/sensor"
+)
+
+// Argument makes the binary a worker.
+const Argument = "__worker"
+
+const (
+	// The pipes are not stdin and stdout, because the library may print.
+	requestFD, messageFD = 3, 4
+	rescanTime           = 10 * time.Minute
+	maxOpenFiles         = 4096
+)
+
+// Request asks for a reading.
+type Request struct {
+	Setup
+	Timeout, Window time.Duration
+}
+
+// Setup is the part of a request that a worker cannot change once it runs.
+type Setup struct {
+	Library, SysfsRoot, RunDir string
+	// Turnstile lists lock files. The first that can be opened is held for as long as the worker
+	// exists, so that one stuck in the driver keeps the next from following it in.
+	Turnstile [2]string
+	// Condor names each process's job after the condor_starter that it descends from.
+	Condor bool
+}
+
+// NewRequest returns the request that the settings call for.
+func NewRequest(s config.Settings) Request {
+	return Request{Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, RunDir: s.RunDir}, s.Timeout, s.Window}
+}
+
+// message goes from the worker to its parent. An empty one says that calls are still returning.
+type message struct {
+	Bus      *[]sensor.BusCard `json:",omitempty"`
+	Reading  *sensor.Reading   `json:",omitempty"`
+	Age      time.Duration     `json:",omitempty"` // of the reading, since times lose their monotonic part on the way
+	Outdated bool              `json:",omitempty"` // only a new process can see the present library or cards
+}
+
+type worker struct {
+	reader          *nvmlx.Reader
+	hold, turnstile *os.File
+
+	bus              []sensor.BusCard
+	busSize, devices int
+	scanned          time.Time
+
+	mu       sync.Mutex // guards the rest, as calls return on several threads
+	out      *json.Encoder
+	lastSent time.Time
+	quiet    time.Duration
+}
+
+// Main serves requests until the parent goes away.
+func Main() {
+	_ = os.WriteFile("/proc/self/comm", []byte("gpusensor-nvml"), 0) // in place of "exe"
+	// The library may run nvidia-modprobe, which must not inherit the pipes.
+	syscall.CloseOnExec(requestFD)
+	syscall.CloseOnExec(messageFD)
+	// NVML sizes a table by this limit, which Go has raised as far as it goes.
+	if limit := (syscall.Rlimit{}); syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
+		limit.Cur = min(limit.Cur, maxOpenFiles)
+		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+	}
+
+	w := &worker{out: json.NewEncoder(os.NewFile(messageFD, "messages"))}
+	for in := json.NewDecoder(os.NewFile(requestFD, "requests")); ; {
+		var req Request
+		if in.Decode(&req) != nil {
+			return
+		}
+		w.mu.Lock()
+		w.lastSent, w.quiet = time.Now(), req.Timeout/10
+		w.mu.Unlock()
+		w.send(w.answer(req))
+	}
+}
+
+func (w *worker) send(m message) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if m != (message{}) || time.Since(w.lastSent) > w.quiet {
+		w.lastSent = time.Now()
+		_ = w.out.Encode(m) // if the parent is gone, the next request says so
+	}
+}
+
+func (w *worker) answer(req Request) message {
+	changed, scanErr := w.scan(req.SysfsRoot)
+	if w.reader == nil {
+		w.passTurnstile(req.Turnstile)
+		w.reader = nvmlx.NewReader(req.Library, func() { w.send(message{}) })
+	} else if changed || w.reader.Outdated() {
+		return message{Outdated: true}
+	}
+	// The mark comes before the look at the pause, so that pause cannot miss a worker that missed it.
+	if w.hold == nil {
+		w.hold = state.HoldDriver(req.RunDir)
+	}
+	if paused := state.Paused(req.RunDir); paused != nil {
+		return message{Reading: paused}
+	}
+
+	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40})
+	if n := len(reading.Devices); n != w.devices {
+		// A card that moves to or from another driver leaves the size of the bus as it was.
+		if w.devices > 0 {
+			w.scanned = time.Time{}
+			_, scanErr = w.scan(req.SysfsRoot)
+		}
+		w.devices = n
+	}
+	if scanErr != nil {
+		reading.Warning = scanErr.Error()
+	}
+	for i := range reading.Devices {
+		d := &reading.Devices[i]
+		identify(d.Processes, req.Condor)
+		for _, in := range d.Instances {
+			identify(in.Processes, req.Condor)
+		}
+	}
+	return message{Reading: &reading, Age: time.Since(reading.Time)}
+}
+
+// scan sends the bus if a scan is due, and reports whether its cards differ from those sent before.
+func (w *worker) scan(root string) (changed bool, err error) {
+	size := nvmlx.BusSize(root)
+	if size == w.busSize && time.Since(w.scanned) < rescanTime {
+		return false, nil
+	}
+	bus, err := nvmlx.ScanBus(root)
+	if err != nil {
+		return false, err
+	}
+	changed = !slices.EqualFunc(bus, w.bus, func(a, b sensor.BusCard) bool { return a.BusID == b.BusID && a.Foreign == b.Foreign })
+	w.bus, w.busSize, w.scanned = bus, size, time.Now()
+	w.send(message{Bus: new(append([]sensor.BusCard{}, bus...))})
+	return changed, nil
+}
+
+func (w *worker) passTurnstile(paths [2]string) {
+	for _, path := range paths {
+		if f, err := safefile.OpenPrivate(path); err == nil {
+			w.turnstile = f
+			_ = safefile.Lock(context.Background(), f) // the parent ends the wait
+			return
+		}
+	}
+}
+
+// identify runs here because /proc can block on a process that is stuck in the driver.
+func identify(processes []sensor.Process, condor bool) {
+	for i := range processes {
+		p := &processes[i]
+		p.Name = proc.Name(p.PID)
+		p.UID, p.Groups = proc.Credentials(p.PID)
+		if !condor {
+			continue
+		}
+		if starter := proc.Ancestor(p.PID, isStarter); starter != 0 {
+			p.Job = fmt.Sprintf("starter-%d", starter)
+		}
+	}
+}
+
+// isStarter also wants a startd as the parent, since a name alone is easily taken.
+func isStarter(_ int, stat proc.Stat) bool {
+	if stat.Command != "condor_starter" {
+		return false
+	}
+	parent, _ := proc.ReadStat(stat.Parent)
+	return parent.Command == "condor_startd"
+}

@@ -1,0 +1,124 @@
+package format
+
+import (
+	"fmt"
+	"strings"
+
+	"gpusensor/sensor"
+)
+
+// Verdict is a monitoring plugin's exit status.
+type Verdict int
+
+// The verdicts.
+const (
+	CheckOK Verdict = iota
+	CheckWarning
+	CheckCritical
+	CheckUnknown
+)
+
+// maxSummary leaves room for performance data in the 1024 bytes that NRPE 2 carries.
+const maxSummary = 500
+
+// Limits are the temperatures in Celsius above which a card is reported. Nil is no limit.
+type Limits struct{ Warning, Critical *int }
+
+// Check judges the page, and returns the plugin's line.
+func Check(p Page, limits Limits) (Verdict, string) {
+	s := p.Snapshot
+	var findings [CheckUnknown + 1][]string
+	add := func(v Verdict, text string) { findings[v] = append(findings[v], text) }
+
+	switch driver := fmt.Sprintf("%s: %s", s.Driver.Status, s.Driver.Reason); {
+	case s.Status == sensor.NoGPU, s.Driver.Status == sensor.OK:
+	case s.Driver.Down() && len(s.Cards) > 0:
+		add(CheckCritical, driver)
+	case s.Driver.Status == sensor.Paused:
+		add(CheckWarning, s.Driver.Reason)
+	default:
+		add(CheckUnknown, driver)
+	}
+	if s.Status == sensor.BadConfig {
+		add(CheckUnknown, "bad_config: "+s.Reason)
+	}
+	if s.Warning != "" {
+		add(CheckWarning, s.Warning)
+	}
+	for i := 0; i < len(s.Cards) && s.Driver.Status == sensor.OK; i++ {
+		checkCard(&s.Cards[i], limits, add)
+	}
+
+	verdict, summary := CheckOK, []string(nil)
+	for _, v := range []Verdict{CheckCritical, CheckWarning, CheckUnknown} {
+		if summary = append(summary, findings[v]...); verdict == CheckOK && len(summary) > 0 {
+			verdict = v
+		}
+	}
+	text := strings.Join(summary, ", ")
+	if verdict == CheckOK {
+		text = census(s)
+	}
+	return verdict, fmt.Sprintf("%s (%s) | %s", CheckLine(verdict, text), p.source(), performance(s, limits))
+}
+
+// CheckLine returns the part of a plugin's line that comes before its performance data.
+func CheckLine(v Verdict, text string) string {
+	text = strings.NewReplacer("|", "/", ";", ",").Replace(Printable(text))
+	if len(text) > maxSummary {
+		text = strings.ToValidUTF8(text[:maxSummary], "") + "..."
+	}
+	return "GPU " + [...]string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[v] + " - " + text
+}
+
+func checkCard(c *sensor.Card, limits Limits, add func(Verdict, string)) {
+	name := fmt.Sprintf("gpu %d", c.Index)
+	switch c.State {
+	case sensor.Failed:
+		add(CheckCritical, name+" failed: "+c.Reason)
+	case sensor.Drained:
+		add(CheckWarning, name+" drained: "+c.Reason)
+	case sensor.Unknown:
+		add(CheckUnknown, name+": "+c.Reason)
+	}
+	above := func(limit *int) bool { return limit != nil && c.Celsius != nil && *c.Celsius > *limit }
+	switch {
+	case above(limits.Critical):
+		add(CheckCritical, fmt.Sprintf("%s at %d C", name, *c.Celsius))
+	case above(limits.Warning):
+		add(CheckWarning, fmt.Sprintf("%s at %d C", name, *c.Celsius))
+	}
+	for _, warning := range c.Warnings {
+		add(CheckWarning, name+": "+warning)
+	}
+}
+
+func census(s *sensor.Snapshot) string {
+	if len(s.Cards) == 0 {
+		return "no NVIDIA card on this host"
+	}
+	var counts []string
+	for _, state := range states {
+		if n := s.Count(state); n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, state))
+		}
+	}
+	return strings.Join(counts, ", ")
+}
+
+func performance(s *sensor.Snapshot, limits Limits) string {
+	data := fmt.Sprintf("cards=%d free=%d failed=%d drained=%d", len(s.Cards), s.Count(sensor.Free), s.Count(sensor.Failed), s.Count(sensor.Drained))
+	for i := range s.Cards {
+		c := &s.Cards[i]
+		if c.Util != nil {
+			data += fmt.Sprintf(" gpu%d_util=%s%%", c.Index, oneDecimal(c.Util))
+		}
+		if used := memUsed(c); used != "" {
+			data += fmt.Sprintf(" gpu%d_mem=%sB", c.Index, used)
+		}
+		if c.Celsius != nil {
+			data += strings.TrimRight(fmt.Sprintf(" gpu%d_temp=%d;%s;%s", c.Index, *c.Celsius, whole(limits.Warning), whole(limits.Critical)), ";")
+		}
+	}
+	return data
+}

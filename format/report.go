@@ -1,0 +1,110 @@
+package format
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/sensor"
+)
+
+const capacityName = "gpu_capacity"
+
+// Options choose the names in a report.
+type Options struct {
+	Host       string
+	Consumable string // the name of the card count; empty leaves it out
+	PerDevice  bool
+	Legacy     []string // of LegacySets
+}
+
+// table returns the values that the options call for, under the names that they give.
+func (o Options) table() []value {
+	table := make([]value, 0, len(values))
+	for _, v := range values {
+		if v.name == countName {
+			v.name = o.Consumable
+		}
+		if v.name != "" && (v.card == nil || o.PerDevice) {
+			table = append(table, v)
+		}
+	}
+	for _, set := range LegacySets() {
+		if slices.Contains(o.Legacy, set) {
+			for _, v := range legacy[set] {
+				if v.name != o.Consumable {
+					table = append(table, v)
+				}
+			}
+		}
+	}
+	return table
+}
+
+// Report renders one reply of the load-sensor protocol.
+func Report(s *sensor.Snapshot, o Options) []byte {
+	out := append(make([]byte, 0, 1024+512*len(s.Cards)), "begin\n"...)
+	line := func(text string, name ...string) {
+		if text == "" {
+			return
+		}
+		out = append(append(out, o.Host...), ':')
+		for _, part := range name {
+			out = append(out, part...)
+		}
+		out = append(append(append(out, ':'), text...), '\n')
+	}
+
+	table := o.table()
+	for _, v := range table {
+		switch {
+		case v.name == modelName:
+			for _, model := range sortedModels(&s.Offer) {
+				line(strconv.Itoa(s.Offer.ByModel[model]), modelValue(model))
+			}
+		case v.name == capacityName:
+			line(capacity(s, table), v.name)
+		case v.offer != nil:
+			line(v.offer(&s.Offer), v.name)
+		case v.host != nil:
+			line(v.host(s), v.name)
+		}
+	}
+	for i := range s.Cards {
+		index := strconv.Itoa(s.Cards[i].Index)
+		for _, v := range table {
+			if v.card != nil {
+				before, after, _ := strings.Cut(v.name, "N")
+				line(v.card(&s.Cards[i]), before, index, after)
+			}
+		}
+	}
+	return append(out, "end\n"...)
+}
+
+// capacity lets setup learn a host from one value that does not move with its load, and that
+// follows the host's own settings.
+func capacity(s *sensor.Snapshot, table []value) string {
+	if s.Capacity == nil || len(s.Cards) == 0 {
+		return ""
+	}
+	var pairs []string
+	add := func(name, text string) {
+		if text != "" {
+			pairs = append(pairs, name+"="+text)
+		}
+	}
+	for _, v := range table {
+		switch {
+		case v.name == modelName:
+			for _, model := range sortedModels(s.Capacity) {
+				add(modelValue(model), strconv.Itoa(s.Capacity.ByModel[model]))
+			}
+		case v.offer != nil:
+			add(v.name, v.offer(s.Capacity))
+		case v.ceiling != nil:
+			add(v.name, v.ceiling(s))
+		}
+	}
+	return joinWithin(pairs, ";")
+}

@@ -1,0 +1,205 @@
+package format
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"gpusensor/sensor"
+)
+
+const (
+	tableWidth = 100
+	barWidth   = 10
+	indent     = "     "
+)
+
+// ANSI colours.
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+var stateColors = map[sensor.State]string{
+	sensor.Free: green, sensor.InJob: cyan, sensor.Shared: cyan, sensor.MIG: cyan,
+	sensor.Busy: yellow, sensor.Drained: yellow, sensor.Failed: red,
+}
+
+type table struct {
+	Page
+	strings.Builder
+	color bool
+}
+
+// WriteTable prints the page for people, in at most 100 columns.
+func WriteTable(w io.Writer, p Page, color, header bool) error {
+	t := &table{Page: p, color: color}
+	if header {
+		t.heading()
+	}
+	modelWidth := len("MODEL")
+	for i := range p.Snapshot.Cards {
+		modelWidth = max(modelWidth, min(len(p.Snapshot.Cards[i].Model), 20))
+	}
+	row := func(index, model, state, util, memory, temp, power string) {
+		line := fmt.Sprintf("%-4s %-*.*s  %s  %-17s  %-28s  %4s  %6s", index, modelWidth, modelWidth, model, state, util, memory, temp, power)
+		t.WriteString(line + "\n")
+	}
+	if header && len(p.Snapshot.Cards) > 0 {
+		t.WriteString("\n")
+		row("GPU", "MODEL", "STATE  ", "UTILISATION", "MEMORY", "TEMP", "POWER")
+	}
+	for i := range p.Snapshot.Cards {
+		c := &p.Snapshot.Cards[i]
+		row(whole(&c.Index), cmp.Or(c.Model, "-"), t.state(c.State), utilCell(c.Util), memoryCell(c.Memory),
+			withUnit(whole(c.Celsius), " C"), withUnit(rounded(watts(c)), " W"))
+		t.details(c)
+	}
+	_, err := io.WriteString(w, t.String())
+	return err
+}
+
+func (t *table) heading() {
+	s := t.Snapshot
+	color := red
+	switch s.Status {
+	case sensor.OK, sensor.NoGPU:
+		color = green
+	case sensor.Starting, sensor.Paused:
+		color = yellow
+	}
+	status := fmt.Sprintf("%s: %s", t.Options.Host, s.Status)
+	if s.Reason != "" {
+		status += " (" + s.Reason + ")"
+	}
+	t.note("", color, status)
+
+	origin := "from a reading of its own"
+	if t.FromSensor {
+		origin = fmt.Sprintf("from the running sensor, %v old", max(0, t.Now.Sub(s.Time)).Round(time.Second))
+	}
+	if s.Driver.Version != "" {
+		origin = fmt.Sprintf("driver %s, CUDA %s; %s", s.Driver.Version, cmp.Or(cudaVersion(s.Driver), "unknown"), origin)
+	}
+	t.note("", "", origin)
+	if s.Warning != "" {
+		t.note("", yellow, "warning: "+s.Warning)
+	}
+	if len(s.Cards) == 0 {
+		return
+	}
+	offer := fmt.Sprintf("the scheduler is offered %s=%d", cmp.Or(t.Options.Consumable, "cards"), s.Offer.Cards)
+	for _, model := range sortedModels(&s.Offer) {
+		offer += fmt.Sprintf(" %s=%d", modelValue(model), s.Offer.ByModel[model])
+	}
+	if s.Offer.ShareBytes > 0 {
+		offer += " gpu_share=" + gibibytes(s.Offer.ShareBytes) + "G"
+	}
+	if s.Offer.Cautious {
+		offer += " (free cards only, as the prolog has just refused a job)"
+	}
+	t.note("", "", offer)
+}
+
+func (t *table) details(c *sensor.Card) {
+	reason := c.Reason
+	if c.State == sensor.Failed && c.BusID != "" {
+		reason = c.BusID + ": " + reason
+	}
+	if c.Reason != "" && c.Reason != t.Snapshot.Reason {
+		t.note(indent, "", reason)
+	}
+	for _, warning := range c.Warnings {
+		t.note(indent, yellow, "warning: "+warning)
+	}
+	t.processes(indent, c.Processes)
+	for _, in := range c.Instances {
+		fmt.Fprintf(t, "%sMIG %-12.12s %s  %s\n", indent, word(in.Profile), t.state(in.State), memoryCell(in.Memory))
+		if in.Reason != "" && in.Reason != c.Reason {
+			t.note(indent+"  ", "", in.Reason)
+		}
+		t.processes(indent+"  ", in.Processes)
+	}
+}
+
+func (t *table) processes(margin string, processes []sensor.Process) {
+	for _, p := range processes {
+		owner, memory := "no job", "-"
+		switch {
+		case p.Job != "":
+			owner = "job " + p.Job
+		case p.Ignored:
+			owner = "ignored"
+		}
+		if p.Bytes != nil {
+			memory = gibibytes(*p.Bytes) + " GiB"
+		}
+		t.note(margin, "", fmt.Sprintf("%-12s %-10s pid %-7d %9s  %s", owner, cmp.Or(t.user(p), "-"), p.PID, memory, cmp.Or(p.Name, "-")))
+	}
+}
+
+// note prints text that may be anyone's, folded to the width. Any character beyond ASCII is given two columns.
+func (t *table) note(margin, color, text string) {
+	for text = Printable(text); text != ""; {
+		end, width := len(text), len(margin)
+		for i, r := range text {
+			if width += min(utf8.RuneLen(r), 2); width > tableWidth {
+				if end = strings.LastIndexByte(text[:i], ' '); end < i/2 {
+					end = i
+				}
+				break
+			}
+		}
+		t.WriteString(margin + t.paint(color, text[:end]) + "\n")
+		text = strings.TrimLeft(text[end:], " ")
+	}
+}
+
+func (t *table) paint(color, text string) string {
+	if !t.color || color == "" {
+		return text
+	}
+	return "\x1b[" + color + "m" + text + "\x1b[0m"
+}
+
+func (t *table) state(s sensor.State) string {
+	return t.paint(stateColors[s], fmt.Sprintf("%-7s", cmp.Or(s, "-")))
+}
+
+func bar(fraction float64) string {
+	filled := int(math.Round(min(max(fraction, 0), 1) * barWidth))
+	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled) + "]"
+}
+
+func utilCell(percent *float64) string {
+	if percent == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%s %3.0f%%", bar(*percent/100), *percent)
+}
+
+func memoryCell(m *sensor.Memory) string {
+	if m == nil {
+		return "-"
+	}
+	used := m.Total - min(m.Free, m.Total)
+	if m.Used != nil {
+		used = *m.Used
+	}
+	return fmt.Sprintf("%s %5s/%s GiB", bar(float64(used)/float64(m.Total)), gibibytes(used), gibibytes(m.Total))
+}
+
+func gibibytes(bytes uint64) string { return oneDecimal(scaled(&bytes, 1<<30)) }
+
+func withUnit(figure, unit string) string {
+	if figure == "" {
+		return "-"
+	}
+	return figure + unit
+}

@@ -1,0 +1,225 @@
+package format
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gpusensor/sensor"
+)
+
+// Grid Engine's types.
+const (
+	integer  = "INT"
+	double   = "DOUBLE"
+	memory   = "MEMORY"
+	restring = "RESTRING"
+)
+
+// value describes a load value. Exactly one of its readers is set; they return "" for unknown.
+type value struct {
+	name, kind, relop string
+	unit, meaning     string
+	consumable        bool
+	always            bool // in every report, so fit for formulas and thresholds
+
+	host func(*sensor.Snapshot) string
+	card func(*sensor.Card) string // the name holds N
+	// offer reads what is on offer now for a report, and the host's capacity for complex_values.
+	offer func(*sensor.Offer) string
+	// ceiling, beside host, gives the most that the value can be.
+	ceiling func(*sensor.Snapshot) string
+}
+
+// Names in the table that stand for others.
+const (
+	countName = "gpu"
+	modelName = "gpu.<model>"
+)
+
+func offerCount(o *sensor.Offer) string   { return strconv.Itoa(o.Cards) }
+func cardCount(s *sensor.Snapshot) string { return strconv.Itoa(len(s.Cards)) }
+func hasCards(s *sensor.Snapshot) string  { return strconv.Itoa(min(1, len(s.Cards))) }
+
+var values = []value{
+	{
+		name: countName, kind: integer, relop: "<=", consumable: true, always: true, offer: offerCount,
+		unit: "cards", meaning: "The whole (not MIG) cards while each is `free` or `job`, else `gpu_free`. The `consumable` setting renames it.",
+	},
+	{
+		name: modelName, kind: integer, relop: "<=", consumable: true,
+		unit: "cards", meaning: "The offer's cards of that model, and those granted to jobs that booked it. 0 for an installed model that is not on offer.",
+	},
+	{
+		name: "gpu_share", kind: memory, relop: "<=", consumable: true, always: true,
+		offer: func(o *sensor.Offer) string { return strconv.FormatUint(o.ShareBytes, 10) },
+		unit:  "bytes", meaning: "The largest slice that a job can have now: a free MIG instance or, with `share`, the room on a card.",
+	},
+	{
+		name: "gpu_total", kind: integer, relop: "<=", always: true, host: cardCount, ceiling: cardCount,
+		unit: "cards", meaning: "All cards, failed and missing ones too.",
+	},
+	{
+		name: "gpu_free", kind: integer, relop: "<=", always: true,
+		host:    func(s *sensor.Snapshot) string { return strconv.Itoa(s.Count(sensor.Free)) },
+		ceiling: func(s *sensor.Snapshot) string { return offerCount(s.Capacity) },
+		unit:    "cards", meaning: "Cards that are `free`.",
+	},
+	{
+		name: "gpu_host", kind: integer, relop: "<=", always: true, host: hasCards, ceiling: hasCards,
+		meaning: "1 if the host has cards, else 0.",
+	},
+	{
+		name: "gpu_failed", kind: integer, relop: ">=", always: true,
+		host: func(s *sensor.Snapshot) string { return strconv.Itoa(s.Count(sensor.Failed)) },
+		unit: "cards", meaning: "Cards that are `failed`.",
+	},
+	{
+		name: "gpu_status", kind: restring, relop: "==", always: true,
+		host:    func(s *sensor.Snapshot) string { return string(s.Status) },
+		meaning: "`ok`, `degraded`, `no_gpu`, `no_driver`, `driver_mismatch`, `hung`, `crashed`, `starting`, `paused` or `bad_config`.",
+	},
+	{
+		name: "gpu_util", kind: double, relop: ">=",
+		host: meanOf(func(c *sensor.Card) *float64 { return c.Util }),
+		unit: "%", meaning: "Time in which a kernel ran, over `window`; the mean of the cards that report it.",
+	},
+	{
+		name: "gpu_mem_util", kind: double, relop: ">=",
+		host: meanOf(func(c *sensor.Card) *float64 { return c.MemUtil }),
+		unit: "%", meaning: "Time in which memory was read or written, likewise.",
+	},
+	{
+		name: "gpu_mem_free", kind: memory, relop: "<=",
+		offer: func(o *sensor.Offer) string { return decimal(o.FreeMemory) },
+		unit:  "bytes", meaning: "The most free memory on one working card.",
+	},
+	{
+		name: "gpu_model", kind: restring, relop: "==",
+		offer:   func(o *sensor.Offer) string { return joinWithin(o.Models, "+") },
+		meaning: "The offer's models, sorted and joined by `+`.",
+	},
+	{
+		name: "gpu_mem", kind: memory, relop: "<=",
+		offer: func(o *sensor.Offer) string { return decimal(o.Memory) },
+		unit:  "bytes", meaning: "The offer's largest memory.",
+	},
+	{
+		name: "gpu_cc", kind: double, relop: "<=",
+		offer:   func(o *sensor.Offer) string { return oneDecimal(o.Capability) },
+		meaning: "The offer's highest compute capability.",
+	},
+	{
+		name: "gpu_tflops", kind: double, relop: "<=",
+		offer: func(o *sensor.Offer) string { return oneDecimal(o.TFlops) },
+		unit:  "TFLOPS", meaning: "The offer's highest FP32 estimate: 2 x cores x top clock.",
+	},
+	{
+		name: "gpu_mem_bw", kind: double, relop: "<=",
+		offer: func(o *sensor.Offer) string { return oneDecimal(o.Bandwidth) },
+		unit:  "GB/s", meaning: "The offer's highest memory bandwidth.",
+	},
+	{
+		name: "gpu_score", kind: double, relop: "<=", always: true,
+		offer: func(o *sensor.Offer) string {
+			if o.Score == nil {
+				return "0"
+			}
+			return decimal(o.Score)
+		},
+		meaning: "The offer's most powerful card, 0 if none: the site's `[score]`, else the square root of TFLOPS x GB/s, else the compute capability.",
+	},
+	{
+		name: "gpu_cuda", kind: double, relop: "<=", host: cudaLevel, ceiling: cudaLevel,
+		meaning: "The newest CUDA that the driver runs. A minor version above 9 reads as 9.",
+	},
+	{
+		name: "gpu_driver", kind: restring, relop: "==",
+		host:    func(s *sensor.Snapshot) string { return word(s.Driver.Version) },
+		meaning: "The driver's version.",
+	},
+	{
+		name: capacityName, kind: restring, relop: "==",
+		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it.",
+	},
+
+	{name: "gpu.N.model", kind: restring, relop: "==", card: func(c *sensor.Card) string { return c.Model }, meaning: "The card's model."},
+	{name: "gpu.N.uuid", kind: restring, relop: "==", card: func(c *sensor.Card) string { return word(c.UUID) }, meaning: "Its UUID."},
+	{name: "gpu.N.state", kind: restring, relop: "==", card: func(c *sensor.Card) string { return string(c.State) }, meaning: "Its state."},
+	{name: "gpu.N.util", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(c.Util) }, unit: "%", meaning: "Time in which a kernel ran, over `window`."},
+	{name: "gpu.N.mem_util", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(c.MemUtil) }, unit: "%", meaning: "Time in which memory was read or written."},
+	{name: "gpu.N.temp", kind: double, relop: ">=", card: func(c *sensor.Card) string { return whole(c.Celsius) }, unit: "Celsius", meaning: "Temperature."},
+	{name: "gpu.N.power", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(watts(c)) }, unit: "W", meaning: "Power draw."},
+	{name: "gpu.N.procs", kind: integer, relop: ">=", card: func(c *sensor.Card) string { return whole(computeProcesses(c)) }, meaning: "Compute processes."},
+	{name: "gpu.N.mem_total", kind: memory, relop: "<=", card: memTotal, unit: "bytes", meaning: "Memory."},
+	{name: "gpu.N.mem_free", kind: memory, relop: "<=", card: memFree, unit: "bytes", meaning: "Free memory."},
+	{name: "gpu.N.mem_used", kind: memory, relop: ">=", card: memUsed, unit: "bytes", meaning: "Used memory without the driver's reserve. Left out on drivers that do not tell the two apart, such as 470."},
+}
+
+func memTotal(c *sensor.Card) string { return whole(bytesOf(c.Memory).Total) }
+func memFree(c *sensor.Card) string  { return whole(bytesOf(c.Memory).Free) }
+func memUsed(c *sensor.Card) string  { return whole(bytesOf(c.Memory).Used) }
+
+// memoryBytes is a memory of which each figure may be unknown.
+type memoryBytes struct {
+	Total *uint64 `json:"memory_total_bytes,omitempty"`
+	Used  *uint64 `json:"memory_used_bytes,omitempty"`
+	Free  *uint64 `json:"memory_free_bytes,omitempty"`
+}
+
+func bytesOf(m *sensor.Memory) memoryBytes {
+	if m == nil {
+		return memoryBytes{}
+	}
+	return memoryBytes{&m.Total, m.Used, &m.Free}
+}
+
+func watts(c *sensor.Card) *float64 { return scaled(c.Milliwatts, 1000) }
+
+func computeProcesses(c *sensor.Card) *int {
+	count, listed := 0, false
+	add := func(u sensor.Usage) {
+		listed = listed || u.Listed
+		for _, p := range u.Processes {
+			if !p.Graphics {
+				count++
+			}
+		}
+	}
+	add(c.Usage)
+	for _, in := range c.Instances {
+		add(in.Usage)
+	}
+	if !listed {
+		return nil
+	}
+	return &count
+}
+
+func meanOf(read func(*sensor.Card) *float64) func(*sensor.Snapshot) string {
+	return func(s *sensor.Snapshot) string {
+		var sum, n float64
+		for i := range s.Cards {
+			if x := read(&s.Cards[i]); x != nil {
+				sum, n = sum+*x, n+1
+			}
+		}
+		if n == 0 {
+			return ""
+		}
+		return oneDecimal(new(sum / n))
+	}
+}
+
+// cudaLevel compares rightly as a DOUBLE, where 12.10 would be less than 12.9.
+func cudaLevel(s *sensor.Snapshot) string {
+	if s.Driver.CUDA == nil {
+		return ""
+	}
+	return strconv.Itoa(*s.Driver.CUDA/1000) + "." + strconv.Itoa(min(9, *s.Driver.CUDA%1000/10))
+}
+
+func sortedModels(o *sensor.Offer) []string { return slices.Sorted(maps.Keys(o.ByModel)) }
+
+func modelValue(model string) string { return strings.Replace(modelName, "<model>", model, 1) }

@@ -1,0 +1,68 @@
+package sensor
+
+import (
+	"slices"
+	"time"
+)
+
+// Claims is what jobs and administrators have said about the cards.
+type Claims struct {
+	Jobs []Job
+	// Drains and Latches are keyed by UUID or bus id.
+	Drains  map[string]Drain
+	Latches map[string]Latch
+	// Unreadable says why some claims could not be read. Any card may be claimed then, so none is offered.
+	Unreadable string
+	// Refused is when the prolog last turned a job away.
+	Refused time.Time
+}
+
+// Job is a live job, or one task of an array.
+type Job struct {
+	ID     string
+	Groups []uint32 // the extra group ids that its processes carry
+	Grant  *Grant   // nil where no prolog ran
+}
+
+// Grant is what the prolog gave a job. It is empty for a CPU job.
+type Grant struct {
+	// Devices holds the UUIDs of whole cards, of one MIG instance, or of the card that holds a share.
+	Devices    []string `json:"devices,omitempty"`
+	ShareBytes uint64   `json:"share_bytes,omitempty"`
+	// Booked counts the cards for which the job also booked gpu.<model>.
+	Booked map[string]int `json:"booked,omitempty"`
+}
+
+func (g *Grant) holds(uuid string) bool {
+	return g != nil && slices.Contains(g.Devices, uuid)
+}
+
+// Drain records that an administrator took a card out of scheduling.
+type Drain struct {
+	By     string    `json:"by"`
+	Time   time.Time `json:"time"`
+	Reason string    `json:"reason,omitempty"`
+}
+
+// Latch records a fault that outlasts its symptom.
+type Latch struct {
+	Reason string `json:"reason,omitempty"` // empty once cleared
+	// AcceptedECC is the count of uncorrectable errors at clearing, which does not latch again.
+	AcceptedECC uint64 `json:"accepted_ecc,omitempty"`
+}
+
+// Policy is the part of the settings that the rules depend on.
+type Policy struct {
+	Expected        int
+	Exclude         []string // UUIDs, bus ids and models, in lower case
+	IgnoreProcesses []string
+	IdleMemory      uint64
+	FatalXids       []int
+	Share           bool
+	MaxShares       int
+	Rename          map[string]string  // by model or device name, in lower case
+	Score           map[string]float64 // by model
+	// Problem says what is wrong with the settings file, and Untrusted that no good one was ever read.
+	Problem   string
+	Untrusted bool
+}

@@ -1,0 +1,120 @@
+package sensor
+
+import "math"
+
+// Figures are the numbers by which a job may ask for a card.
+type Figures struct {
+	Memory     *float64 `json:",omitempty"` // bytes
+	FreeMemory *float64 `json:",omitempty"` // bytes
+	Capability *float64 `json:",omitempty"`
+	TFlops     *float64 `json:",omitempty"` // FP32
+	Bandwidth  *float64 `json:",omitempty"` // GB/s
+	Score      *float64 `json:",omitempty"`
+}
+
+func (f *Figures) fields() [6]**float64 {
+	return [...]**float64{&f.Memory, &f.FreeMemory, &f.Capability, &f.TFlops, &f.Bandwidth, &f.Score}
+}
+
+// Figures returns the card's figures, rounded as they are reported so that a request for a
+// reported figure is met by the card that it came from.
+func (c *Card) Figures() Figures {
+	f := Figures{Score: c.Score}
+	if c.Memory != nil {
+		f.Memory, f.FreeMemory = new(float64(c.Memory.Total)), new(float64(c.Memory.Free))
+	}
+	if c.Capability != nil {
+		f.Capability = new(float64(10*c.Capability.Major+min(c.Capability.Minor, 9)) / 10)
+	}
+	if c.Cores != nil && c.MaxClockMHz != nil {
+		f.TFlops = tenths(2 * float64(*c.Cores) * float64(*c.MaxClockMHz) / 1e6)
+	}
+	if c.MemBusBits != nil && c.MaxMemClockMHz != nil {
+		// NVML's memory clock is half the data rate for GDDR and HBM alike.
+		f.Bandwidth = tenths(2 * float64(*c.MaxMemClockMHz) * float64(*c.MemBusBits) / 8 / 1e3)
+	}
+	return f
+}
+
+// score blends compute and bandwidth, since FP32 alone puts an A10 above an A100 and bandwidth
+// alone a V100 above an L40S.
+func (p Policy) score(c *Card) *float64 {
+	if len(p.Score) > 0 {
+		for _, model := range []string{c.Model, ModelOf(c.Name)} {
+			if score, ok := p.Score[model]; ok {
+				return &score
+			}
+		}
+	}
+	f := c.Figures()
+	if f.TFlops == nil || f.Bandwidth == nil {
+		return f.Capability
+	}
+	return tenths(math.Sqrt(*f.TFlops * *f.Bandwidth))
+}
+
+// meets reports whether f reaches each figure that is set in least.
+func (f Figures) meets(least Figures) bool {
+	have := f.fields()
+	for i, want := range least.fields() {
+		if *want != nil && (*have[i] == nil || **have[i] < **want) {
+			return false
+		}
+	}
+	return true
+}
+
+// largest returns, figure by figure, the most that any of the cards has.
+func largest(cards []*Card) Figures {
+	return combine(cards, func(a, b *float64) *float64 {
+		if a == nil || b != nil && *b > *a {
+			return b
+		}
+		return a
+	})
+}
+
+// smallest returns the figures that hold for every one of the cards.
+func smallest(cards []*Card) Figures {
+	return combine(cards, func(a, b *float64) *float64 {
+		if b == nil || a != nil && *b < *a {
+			return b
+		}
+		return a
+	})
+}
+
+func combine(cards []*Card, pick func(a, b *float64) *float64) (result Figures) {
+	for n, c := range cards {
+		f := c.Figures()
+		if n == 0 {
+			result = f
+		}
+		theirs := f.fields()
+		for i, ours := range result.fields() {
+			*ours = pick(*ours, *theirs[i])
+		}
+	}
+	return result
+}
+
+// CoresPerSM returns the FP32 cores in one multiprocessor.
+func (c Capability) CoresPerSM() int {
+	switch {
+	case c.Major == 3:
+		return 192
+	case c.Major == 7, c.Minor == 0 && (c.Major == 6 || c.Major == 8):
+		return 64
+	}
+	return 128
+}
+
+// SMs returns the number of multiprocessors, which NVML does not give for a whole card.
+func (d *Device) SMs() *int {
+	if d.Cores == nil || d.Capability == nil {
+		return nil
+	}
+	return new(*d.Cores / d.Capability.CoresPerSM())
+}
+
+func tenths(x float64) *float64 { return new(math.Round(x*10) / 10) }

@@ -1,0 +1,161 @@
+package sensor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// State says whether a card or a MIG instance can take a job.
+type State string
+
+// The states. Unknown is that of a card that could not be judged; it is neither offered nor failed.
+const (
+	Unknown State = ""
+	Failed  State = "failed"
+	Drained State = "drained"
+	MIG     State = "mig"
+	Shared  State = "shared"
+	InJob   State = "job"
+	Busy    State = "busy"
+	Free    State = "free"
+)
+
+// Standing is the verdict on a card or a MIG instance.
+type Standing struct {
+	State    State    `json:",omitempty"`
+	Reason   string   `json:",omitempty"`
+	Stranger bool     `json:",omitempty"` // in this reading, whatever the state
+	Holders  []Holder `json:",omitempty"`
+}
+
+// Holder is a job that was granted a card, an instance or a share.
+type Holder struct {
+	Job        string
+	ShareBytes uint64 `json:",omitempty"`
+}
+
+// Card is a device with all that the rules say of it.
+type Card struct {
+	Device
+	Standing
+	Model    string   `json:",omitempty"`
+	Score    *float64 `json:",omitempty"`
+	NUMA     *int     `json:",omitempty"`
+	Ordinal  *int     `json:",omitempty"` // CUDA's index under CUDA_DEVICE_ORDER=PCI_BUS_ID
+	Room     uint64   `json:",omitempty"` // bytes that a new share may take
+	Warnings []string `json:",omitempty"`
+	LastXid  *Xid     `json:",omitempty"` // the latest that was not fatal
+	Latch    *Latch   `json:"-"`          // what the caller must now store for this card
+}
+
+// Snapshot is a host's GPUs at one time. It is not changed once made.
+type Snapshot struct {
+	Time     time.Time
+	Status   Status
+	Reason   string `json:",omitempty"`
+	Warning  string `json:",omitempty"` // about the host rather than a card
+	Driver   Driver
+	Cards    []Card   `json:",omitempty"`
+	Excluded []string `json:",omitempty"` // bus ids, remembered for when the driver cannot name them
+	Offer    Offer
+	Capacity *Offer `json:",omitempty"` // what the working cards would offer if all were free
+}
+
+// Decide applies the rules. The previous snapshot, which may be nil, tells which cards there
+// were and which had a stranger on them.
+func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
+	if previous == nil {
+		previous = &Snapshot{}
+	}
+	s := &Snapshot{Time: r.Time, Warning: r.Warning, Driver: r.Driver}
+	s.Cards, s.Excluded = roster(r, p, previous)
+
+	before := make(map[string]*Card, len(previous.Cards))
+	for i := range previous.Cards {
+		before[previous.Cards[i].Key()] = &previous.Cards[i]
+	}
+	users := newOccupancy(claims.Jobs, p, previous)
+	for i := range s.Cards {
+		c := &s.Cards[i]
+		c.Score = p.score(c)
+		users.judgeCard(c)
+		c.warn(r.Time, p, before[c.Key()])
+		if state, reason, unfit := c.unfit(r, claims, p); unfit {
+			c.withhold(state, reason)
+		}
+		c.Room = c.room(p)
+	}
+
+	s.Status, s.Reason = s.status(p)
+	// A refusal stamped in the future by a file server's clock must not last beyond its term either.
+	s.Offer = s.offer(claims.Jobs, r.Time.Sub(claims.Refused).Abs() < cautionTime)
+	if r.Driver.Status == OK && !p.Untrusted {
+		s.Capacity = s.capacity(p)
+	}
+	return s
+}
+
+// Recollection returns s with only what is still true at a later time: which cards there are.
+func (s *Snapshot) Recollection() *Snapshot {
+	if s == nil {
+		return nil
+	}
+	kept := &Snapshot{Excluded: s.Excluded}
+	for _, c := range s.Cards {
+		kept.Cards = append(kept.Cards, Card{Device: Device{Index: c.Index, Identity: c.Identity}, LastXid: c.LastXid})
+	}
+	return kept
+}
+
+// Count returns the number of cards in a state.
+func (s *Snapshot) Count(state State) int {
+	n := 0
+	for i := range s.Cards {
+		if s.Cards[i].State == state {
+			n++
+		}
+	}
+	return n
+}
+
+func (s *Snapshot) status(p Policy) (Status, string) {
+	switch d := s.Driver; {
+	case p.Problem != "":
+		return BadConfig, p.Problem
+	case len(s.Cards) == 0 && slices.Contains([]Status{OK, NoDriver, DriverMismatch}, d.Status):
+		return NoGPU, ""
+	case d.Status != OK:
+		return d.Status, d.Reason
+	case s.Count(Failed) > 0:
+		return Degraded, fmt.Sprintf("%d of %d cards failed", s.Count(Failed), len(s.Cards))
+	}
+	return OK, ""
+}
+
+// withhold overrules the state that a card's users gave it.
+func (c *Card) withhold(state State, reason string) {
+	c.State, c.Reason = state, reason
+	for i := range c.Instances {
+		c.Instances[i].State, c.Instances[i].Reason = state, reason
+	}
+}
+
+// Is reports whether text is the card's UUID or bus id, in any of the forms that tools print.
+func (id Identity) Is(text string) bool {
+	return text != "" && (strings.EqualFold(text, id.UUID) || CanonicalBusID(text) == id.BusID)
+}
+
+// CanonicalBusID returns a bus id as sysfs writes it, given lspci's form or NVML's. Other text
+// only loses its capitals.
+func CanonicalBusID(text string) string {
+	text = strings.ToLower(text)
+	switch parts := strings.Split(text, ":"); len(parts) {
+	case 2:
+		return "0000:" + text
+	case 3:
+		return fmt.Sprintf("%04s:%s:%s", strings.TrimLeft(parts[0], "0"), parts[1], parts[2])
+	}
+	return text
+}

@@ -1,0 +1,121 @@
+/* The faults that can strike any call. */
+#define _GNU_SOURCE
+#include "call.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+int initialised;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Whether a comma-separated list holds "*" or a part of the function's name. */
+static int names(const char *list, const char *function)
+{
+	while (*list) {
+		size_t n = strcspn(list, ",");
+		if (*list == '*' || (n && memmem(function, strlen(function), list, n)))
+			return 1;
+		list += n + (list[n] == ',');
+	}
+	return 0;
+}
+
+static const struct gpu *find(const struct host *h, int gpu)
+{
+	return gpu >= 0 && gpu < h->gpu_count ? &h->gpus[gpu] : NULL;
+}
+
+#define STRIKES(fault)                                                                             \
+	(names(current_host()->trouble.fault, function) ||                                         \
+	 (find(current_host(), gpu) && names(find(current_host(), gpu)->trouble.fault, function)))
+
+static void nap(long microseconds)
+{
+	pthread_mutex_unlock(&lock);
+	struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000};
+	while (nanosleep(&left, &left))
+		;
+	pthread_mutex_lock(&lock);
+}
+
+/*
+ * Stands in for a process blocked in the kernel, which SIGKILL does not end: a child keeps its
+ * descriptors open and, as its tracer, keeps its parent from reaping it, until the fault is lifted.
+ */
+static void outlive_sigkill(const char *function, int gpu)
+{
+	pid_t self = getpid();
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	if (fork())
+		return;
+	prctl(PR_SET_NAME, "fake-stuck");
+	ptrace(PTRACE_SEIZE, self, 0, 0);
+	for (int left = 6000; left && !access(host_path(), F_OK) && STRIKES(stuck); left--)
+		usleep(20000);
+	_exit(0);
+}
+
+static void trace(const char *function)
+{
+	char path[4096];
+	snprintf(path, sizeof path, "%s.calls", host_path());
+	FILE *f = fopen(path, "ae");
+	if (f) {
+		fprintf(f, "%d %s\n", getpid(), function);
+		fclose(f);
+	}
+}
+
+struct call enter(const char *function, int gpu, int instance)
+{
+	pthread_mutex_lock(&lock);
+	if (current_host()->trace)
+		trace(function);
+	if (current_host()->print) {
+		printf("\n%s says hello\nend\n", function);
+		fflush(stdout);
+		fprintf(stderr, "%s says hello\n", function);
+	}
+	if (current_host()->delay_us)
+		nap(current_host()->delay_us);
+	if (STRIKES(crash))
+		*(volatile int *)8 = 0;
+	if (STRIKES(stuck))
+		outlive_sigkill(function, gpu);
+	for (int wedged = STRIKES(wedge); wedged || STRIKES(hang) || STRIKES(stuck);)
+		nap(20000);
+
+	struct call c = {NVML_SUCCESS};
+	if (STRIKES(unsupported))
+		c.ret = NVML_ERROR_NOT_SUPPORTED;
+	if (STRIKES(unknown))
+		c.ret = NVML_ERROR_UNKNOWN;
+	c.host = current_host();
+	c.gpu = find(c.host, gpu);
+	if (c.gpu && instance >= 0)
+		c.instance = &c.gpu->instances[instance];
+
+	int is_init = !strncmp(function, "nvmlInit", 8);
+	if (!strcmp(function, "nvmlShutdown"))
+		c.ret = NVML_SUCCESS;
+	else if (!is_init && !initialised)
+		c.ret = NVML_ERROR_UNINITIALIZED;
+	else if (c.host->init)
+		c.ret = c.host->init;
+	else if (gpu >= 0 && (!c.gpu || c.gpu->lost || c.gpu->absent))
+		c.ret = NVML_ERROR_GPU_IS_LOST;
+	else if (c.gpu && c.gpu->denied)
+		c.ret = NVML_ERROR_NO_PERMISSION;
+	return c;
+}
+
+void leave(struct call *call)
+{
+	(void)call;
+	pthread_mutex_unlock(&lock);
+}

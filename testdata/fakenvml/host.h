@@ -1,0 +1,53 @@
+/* The simulated host behind the fake NVML library. docs/development.md describes its file. */
+#ifndef HOST_H
+#define HOST_H
+
+#define NVML_NO_UNVERSIONED_FUNC_DEFS 1
+#include <nvml.h>
+
+enum { MAX_GPUS = 128, MAX_PROCS = 256, MAX_MIG = 8, MAX_XIDS = 1024, TEXT = 128 };
+
+struct process {
+	long pid, mib, instance; /* instance is -1 on a whole card */
+	char list;		 /* 'C'ompute, 'G'raphics or 'M'PS */
+};
+
+struct instance {
+	char profile[TEXT]; /* empty for a gap in the indices */
+	long mib, id;
+};
+
+/* What can go wrong in a call: each names a function, or is "*" for all. */
+struct trouble {
+	char hang[TEXT], wedge[TEXT], stuck[TEXT], crash[TEXT], unsupported[4 * TEXT], unknown[4 * TEXT];
+};
+
+struct gpu {
+	char name[TEXT], uuid[TEXT], bus[TEXT];
+	long exists, hidden, absent, lost, denied;
+	long cc, cores, sm_mhz, mem_mhz, bus_bits, mib, reserved, used, numa_memory;
+	long util, mem_util, period_ms, duty, no_ring, temp, watts, fan, mode;
+	long corrected, uncorrected, remap_pending, remap_failed, retire_pending, recovery, clock_reasons;
+	long mig;
+	struct instance instances[MAX_MIG];
+	int process_count;
+	struct process processes[MAX_PROCS];
+	struct trouble trouble;
+};
+
+struct host {
+	char version[TEXT];
+	long cuda, init, delay_us, print, trace;
+	struct trouble trouble;
+	int gpu_count, xid_count;
+	struct {
+		int gpu, code;
+	} xids[MAX_XIDS];
+	struct gpu *gpus;
+};
+
+/* Both need the caller to hold the library's lock. */
+const struct host *current_host(void);
+const char *host_path(void);
+
+#endif

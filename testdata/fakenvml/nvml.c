@@ -1,0 +1,340 @@
+/*
+ * A fake libnvidia-ml.so.1 for tests. DRIVER is 470, 535 or 580, and leaves out the functions
+ * that that release lacks. It has no function that changes a card.
+ */
+#define _GNU_SOURCE
+#include "call.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#define MIB (1024ULL * 1024)
+#define RETURN(pointer, value) return *(pointer) = (value), NVML_SUCCESS
+#define RETURN_TEXT(...) return snprintf(text, size, __VA_ARGS__), NVML_SUCCESS
+#define NEEDS(condition) if (!(condition)) return NVML_ERROR_NOT_SUPPORTED
+#define GETTER(function, type, value) nvmlReturn_t function(nvmlDevice_t device, type *out) { ENTER_DEVICE; RETURN(out, value); }
+
+/* Like the real library, the fake lists the cards once, at Init. */
+static int listed[MAX_GPUS], listed_count;
+
+nvmlReturn_t nvmlInit_v2(void)
+{
+	ENTER(-1, -1);
+	listed_count = 0;
+	for (int i = 0; i < c.host->gpu_count; i++)
+		if (c.host->gpus[i].exists && !c.host->gpus[i].hidden && !c.host->gpus[i].absent)
+			listed[listed_count++] = i;
+	RETURN(&initialised, 1);
+}
+
+nvmlReturn_t nvmlShutdown(void) { ENTER(-1, -1); RETURN(&initialised, 0); }
+const char *nvmlErrorString(nvmlReturn_t result) { return result ? "Simulated Error" : "Success"; }
+nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned size) { ENTER(-1, -1); RETURN_TEXT("%s", c.host->version); }
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *out) { ENTER(-1, -1); RETURN(out, c.host->cuda); }
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out) { ENTER(-1, -1); RETURN(out, listed_count); }
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *out)
+{
+	if (index >= (unsigned)listed_count)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	ENTER(listed[index], -1);
+	RETURN(out, HANDLE(listed[index], -1));
+}
+
+/* Identity and capacity */
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *text, unsigned size)
+{
+	ENTER_DEVICE;
+	RETURN_TEXT("%s%s%s", c.gpu->name, c.instance ? " MIG " : "", c.instance ? c.instance->profile : "");
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *text, unsigned size)
+{
+	ENTER_DEVICE;
+	if (c.instance)
+		RETURN_TEXT("MIG-%.9s%04x%s", c.gpu->uuid + 4, INSTANCE_OF(device), c.gpu->uuid + 17);
+	RETURN_TEXT("%s", c.gpu->uuid);
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *out)
+{
+	ENTER_DEVICE;
+	memset(out, 0, sizeof *out);
+	snprintf(out->busId, sizeof out->busId, "%.31s", c.gpu->bus);
+	sscanf(c.gpu->bus, "%x:%x:%x", &out->domain, &out->bus, &out->device);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major, int *minor)
+{
+	ENTER_DEVICE;
+	*major = c.gpu->cc / 10;
+	RETURN(minor, c.gpu->cc % 10);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *out)
+{
+	ENTER_DEVICE;
+	RETURN(out, type == NVML_CLOCK_MEM ? c.gpu->mem_mhz : c.gpu->sm_mhz);
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *out)
+{
+	ENTER_DEVICE;
+	RETURN(out, type == NVML_CLOCK_MEM ? c.gpu->mem_mhz : c.gpu->util ? c.gpu->sm_mhz : 345);
+}
+
+/* Processes and memory. As on a real card, a process leaves the lists when it ends. */
+
+static int present(const struct process *p, int instance)
+{
+	return (instance < 0 || p->instance == instance) && (!kill(p->pid, 0) || errno == EPERM);
+}
+
+#define PROCESS_LIST(function, which)                                                                              \
+	nvmlReturn_t function(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos)                      \
+	{                                                                                                          \
+		ENTER_DEVICE;                                                                                      \
+		return list_processes(c.gpu, INSTANCE_OF(device), which, count, infos);                            \
+	}
+
+static nvmlReturn_t list_processes(const struct gpu *g, int instance, char list, unsigned *count, nvmlProcessInfo_t *infos)
+{
+	unsigned room = *count;
+	*count = 0;
+	for (const struct process *p = g->processes; p < g->processes + g->process_count; p++)
+		if (p->list == list && present(p, instance) && (*count)++ < room)
+			infos[*count - 1] = (nvmlProcessInfo_t){p->pid, p->mib < 0 ? -1ULL : p->mib * MIB, -1U, -1U};
+	return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2, 'C')
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, 'G')
+PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, 'M')
+
+static nvmlMemory_v2_t memory(const struct call *c, int instance)
+{
+	nvmlMemory_v2_t m = {nvmlMemory_v2, c->gpu->mib * MIB, c->gpu->reserved * MIB, 0, c->gpu->used * MIB};
+	if (c->instance)
+		m = (nvmlMemory_v2_t){nvmlMemory_v2, c->instance->mib * MIB, 0, 0, 13 * MIB};
+	for (const struct process *p = c->gpu->processes; p < c->gpu->processes + c->gpu->process_count; p++)
+		if (p->mib > 0 && present(p, instance))
+			m.used += p->mib * MIB;
+	if (m.used > m.total - m.reserved)
+		m.used = m.total - m.reserved;
+	m.free = m.total - m.reserved - m.used;
+	return m;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out)
+{
+	ENTER_DEVICE;
+	nvmlMemory_v2_t m = memory(&c, INSTANCE_OF(device));
+	RETURN(out, ((nvmlMemory_t){m.total, m.free, m.used + m.reserved}));
+}
+
+/* Utilisation: steady, or at its level for duty % of every period_ms and idle otherwise. */
+
+enum { SAMPLE_US = 166667, RING_SIZE = 72 };
+
+static long long now_us(void)
+{
+	struct timespec t;
+	clock_gettime(CLOCK_REALTIME, &t);
+	return t.tv_sec * 1000000LL + t.tv_nsec / 1000;
+}
+
+static unsigned sample(const struct gpu *g, long level, long long end)
+{
+	if (!g->period_ms)
+		return level;
+	long long period = g->period_ms * 1000, on = period * g->duty / 100, start = end - SAMPLE_US;
+	long long busy = (end / period - start / period) * on + (end % period < on ? end % period : on) -
+			 (start % period < on ? start % period : on);
+	return (level * busy + SAMPLE_US / 2) / SAMPLE_US;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out)
+{
+	ENTER_DEVICE;
+	NEEDS(!c.gpu->mig);
+	long long end = now_us() / SAMPLE_US * SAMPLE_US;
+	RETURN(out, ((nvmlUtilization_t){sample(c.gpu, c.gpu->util, end), sample(c.gpu, c.gpu->mem_util, end)}));
+}
+
+nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t type, unsigned long long last_seen,
+				  nvmlValueType_t *value_type, unsigned *count, nvmlSample_t *samples)
+{
+	ENTER_DEVICE;
+	NEEDS(!c.gpu->mig);
+	long long newest = now_us() / SAMPLE_US * SAMPLE_US;
+	if (c.gpu->no_ring || newest <= (long long)last_seen)
+		return NVML_ERROR_NOT_FOUND;
+	*value_type = NVML_VALUE_TYPE_UNSIGNED_INT;
+	if (!samples)
+		RETURN(count, RING_SIZE);
+	long level = type == NVML_GPU_UTILIZATION_SAMPLES ? c.gpu->util : c.gpu->mem_util;
+	unsigned n = 0;
+	for (long long t = newest - (RING_SIZE - 1LL) * SAMPLE_US; t <= newest && n < *count; t += SAMPLE_US)
+		if (t > (long long)last_seen)
+			samples[n++] = (nvmlSample_t){t, {.uiVal = sample(c.gpu, level, t)}};
+	RETURN(count, n);
+}
+
+/* Health */
+
+GETTER(nvmlDeviceGetPowerUsage, unsigned, c.gpu->watts * 1000 + 300)
+GETTER(nvmlDeviceGetFanSpeed, unsigned, c.gpu->fan)
+GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long, c.gpu->clock_reasons)
+GETTER(nvmlDeviceGetRetiredPagesPendingStatus, nvmlEnableState_t, c.gpu->retire_pending)
+
+nvmlReturn_t nvmlDeviceGetComputeMode(nvmlDevice_t device, nvmlComputeMode_t *out)
+{
+	ENTER_DEVICE;
+	NEEDS(!c.gpu->mig || c.instance);
+	RETURN(out, c.gpu->mode);
+}
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t sensor, unsigned *out)
+{
+	ENTER_DEVICE;
+	NEEDS(sensor == NVML_TEMPERATURE_GPU);
+	RETURN(out, c.gpu->temp);
+}
+
+nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t *current, nvmlEnableState_t *pending)
+{
+	ENTER_DEVICE;
+	RETURN(current, *pending = NVML_FEATURE_ENABLED);
+}
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter,
+					 unsigned long long *out)
+{
+	ENTER_DEVICE;
+	NEEDS(counter == NVML_VOLATILE_ECC);
+	RETURN(out, type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? c.gpu->corrected : c.gpu->uncorrected);
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected, unsigned *pending,
+				       unsigned *failed)
+{
+	ENTER_DEVICE;
+	NEEDS(!c.gpu->mig);
+	*corrected = *uncorrected = 0;
+	*pending = c.gpu->remap_pending;
+	RETURN(failed, c.gpu->remap_failed);
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *values)
+{
+	ENTER_DEVICE;
+	for (nvmlFieldValue_t *v = values; v < values + count; v++) {
+		int known = DRIVER >= 570 && v->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
+		v->nvmlReturn = known ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+		v->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+		v->value.uiVal = known ? c.gpu->recovery : 1; /* junk, for a caller that skips the field's code */
+	}
+	return NVML_SUCCESS;
+}
+
+/* Events reach only a caller that had registered when their line was added to the file. */
+
+static int next_xid, watched_from[MAX_GPUS];
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out)
+{
+	ENTER(-1, -1);
+	for (int i = 0; i < MAX_GPUS; i++)
+		watched_from[i] = MAX_XIDS;
+	next_xid = c.host->xid_count;
+	RETURN(out, (nvmlEventSet_t){(void *)&next_xid});
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set)
+{
+	ENTER_DEVICE;
+	NEEDS(set.handle && types == nvmlEventTypeXidCriticalError);
+	RETURN(&watched_from[GPU_OF(device)], c.host->xid_count);
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned timeout_ms)
+{
+	ENTER(-1, -1);
+	NEEDS(set.handle && timeout_ms == 0);
+	while (next_xid < c.host->xid_count) {
+		int i = next_xid++, gpu = c.host->xids[i].gpu;
+		if (i >= watched_from[gpu])
+			RETURN(out, ((nvmlEventData_t){HANDLE(gpu, -1), nvmlEventTypeXidCriticalError, c.host->xids[i].code, -1U, -1U}));
+	}
+	next_xid = c.host->xid_count;
+	return NVML_ERROR_TIMEOUT;
+}
+
+/* MIG */
+
+GETTER(nvmlDeviceGetMaxMigDeviceCount, unsigned, MAX_MIG)
+GETTER(nvmlDeviceGetGpuInstanceId, unsigned, c.instance ? c.instance->id : 0)
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
+{
+	ENTER_DEVICE;
+	RETURN(current, *pending = c.gpu->mig);
+}
+
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *out)
+{
+	ENTER_DEVICE;
+	if (index >= MAX_MIG || !c.gpu->instances[index].profile[0])
+		return NVML_ERROR_NOT_FOUND;
+	RETURN(out, HANDLE(GPU_OF(device), index));
+}
+
+nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttributes_t *out)
+{
+	ENTER_DEVICE;
+	NEEDS(c.instance);
+	RETURN(out, ((nvmlDeviceAttributes_t){.multiprocessorCount = 14 * (c.instance->profile[0] - '0'), .memorySizeMB = c.instance->mib}));
+}
+
+#if DRIVER >= 535
+PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v3, 'C')
+PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v3, 'G')
+PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v3, 'M')
+GETTER(nvmlDeviceGetMemoryBusWidth, unsigned, c.gpu->bus_bits)
+GETTER(nvmlDeviceGetCurrentClocksEventReasons, unsigned long long, c.gpu->clock_reasons)
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *out)
+{
+	ENTER_DEVICE;
+	if (out->version != nvmlMemory_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	RETURN(out, memory(&c, INSTANCE_OF(device)));
+}
+
+nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t device, unsigned *out)
+{
+	ENTER_DEVICE;
+	NEEDS(!c.gpu->mig);
+	RETURN(out, c.gpu->cores);
+}
+#endif
+
+#if DRIVER >= 570
+nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *out)
+{
+	ENTER_DEVICE;
+	RETURN(&out->temperature, c.gpu->temp);
+}
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, unsigned *out)
+{
+	ENTER_DEVICE;
+	NEEDS(c.gpu->numa_memory);
+	RETURN(out, 1);
+}
+#endif
