@@ -198,18 +198,7 @@ func computeProcesses(c *sensor.Card) *int {
 }
 
 func meanOf(read func(*sensor.Card) *float64) func(*sensor.Snapshot) string {
-	return func(s *sensor.Snapshot) string {
-		var sum, n float64
-		for i := range s.Cards {
-			if x := read(&s.Cards[i]); x != nil {
-				sum, n = sum+*x, n+1
-			}
-		}
-		if n == 0 {
-			return ""
-		}
-		return oneDecimal(new(sum / n))
-	}
+	return func(s *sensor.Snapshot) string { return oneDecimal(s.Mean(read)) }
 }
 
 // cudaLevel compares rightly as a DOUBLE, where 12.10 would be less than 12.9.

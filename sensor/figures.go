@@ -36,8 +36,6 @@ func (c *Card) Figures() Figures {
 	return f
 }
 
-// score blends compute and bandwidth, since FP32 alone puts an A10 above an A100 and bandwidth
-// alone a V100 above an L40S.
 func (p Policy) score(c *Card) *float64 {
 	if len(p.Score) > 0 {
 		for _, model := range []string{c.Model, ModelOf(c.Name)} {
@@ -46,6 +44,12 @@ func (p Policy) score(c *Card) *float64 {
 			}
 		}
 	}
+	return c.DefaultScore()
+}
+
+// DefaultScore blends compute and bandwidth, since FP32 alone puts an A10 above an A100 and
+// bandwidth alone a V100 above an L40S.
+func (c *Card) DefaultScore() *float64 {
 	f := c.Figures()
 	if f.TFlops == nil || f.Bandwidth == nil {
 		return f.Capability

@@ -54,6 +54,8 @@ func (c *Card) unfit(r Reading, claims Claims, p Policy) (state State, reason st
 		return Unknown, "no permission to open the card", true
 	case p.Untrusted:
 		return Unknown, "no valid settings have been read", true
+	case p.Problem != "" && claims.cautious(r.Time):
+		return Unknown, "the prolog refuses GPU jobs while the settings are broken", true
 	}
 	return Unknown, "", false
 }

@@ -9,6 +9,9 @@ import (
 // cautionTime is how long after a refusal the offer claims only what every grantable card has.
 const cautionTime = 10 * time.Minute
 
+// cautious also holds for a refusal just after now, which is when the reading began.
+func (c Claims) cautious(now time.Time) bool { return now.Sub(c.Refused).Abs() < cautionTime }
+
 // Offer is what the scheduler is told that it may hand out.
 //
 // Grid Engine books consumables at once but hears from the sensor rarely, and takes the smaller of

@@ -89,8 +89,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	}
 
 	s.Status, s.Reason = s.status(p)
-	// A refusal stamped in the future by a file server's clock must not last beyond its term either.
-	s.Offer = s.offer(claims.Jobs, r.Time.Sub(claims.Refused).Abs() < cautionTime)
+	s.Offer = s.offer(claims.Jobs, claims.cautious(r.Time))
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity(p)
 	}
@@ -118,6 +117,20 @@ func (s *Snapshot) Count(state State) int {
 		}
 	}
 	return n
+}
+
+// Mean averages a figure over the cards that have it.
+func (s *Snapshot) Mean(read func(*Card) *float64) *float64 {
+	var sum, n float64
+	for i := range s.Cards {
+		if x := read(&s.Cards[i]); x != nil {
+			sum, n = sum+*x, n+1
+		}
+	}
+	if n == 0 {
+		return nil
+	}
+	return new(sum / n)
 }
 
 func (s *Snapshot) status(p Policy) (Status, string) {

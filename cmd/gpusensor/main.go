@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/prolog"
 	"gpusensor/cmd/internal/survey"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format"
@@ -72,7 +73,8 @@ gets one report of this host's NVIDIA cards, until "quit" or the end of input.`,
 	root.SetVersionTemplate("gpusensor {{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.complexesCommand())
+		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(),
+		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.prologCommand(), a.condorCommand())
 	return root
 }
 
@@ -93,6 +95,9 @@ func (a *app) finish(cmd *cobra.Command, err error) int {
 		return int(format.CheckUnknown)
 	}
 	warn(err.Error())
+	if cmd.Name() == "prolog" {
+		return prolog.Status(err)
+	}
 	if _, usage := errors.AsType[usageError](err); usage || !a.running {
 		fmt.Fprintf(os.Stderr, "Try '%s --help'.\n", cmd.CommandPath())
 		return statusUsage

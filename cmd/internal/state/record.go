@@ -73,10 +73,26 @@ func save[T any](path string, e envelope[T], replace func(string, []byte, fs.Fil
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := makeDir(filepath.Dir(path)); err != nil {
 		return err
 	}
 	return replace(path, append(data, '\n'), 0o644)
+}
+
+// makeDir gives a directory that root makes to the owner of its parent, who would otherwise be
+// locked out of it: HTCondor's account in run_dir, or the admin user in a cell.
+func makeDir(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if parent, err := os.Stat(filepath.Dir(dir)); err == nil && os.Geteuid() == 0 {
+		uid, gid := safefile.Owner(parent)
+		_ = os.Lchown(dir, uid, gid) // a file server may refuse, and root's own work does not need it
+	}
+	return nil
 }
 
 func remove(path string) error {

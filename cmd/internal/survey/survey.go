@@ -22,15 +22,13 @@ type Host struct {
 }
 
 // Open loads the settings. Unless src names a file, those of the host's sensor win, since cron
-// and login shells lack the environment in which execd found them.
+// and login shells lack the environment in which execd found them. With an error, the host has
+// those that could be understood.
 func Open(src config.Source) (*Host, error) {
 	settings, err := src.Load()
-	if err != nil {
-		return nil, err
-	}
 	h := &Host{Settings: settings, Latest: state.Latest(settings.RunDir)}
-	if h.Latest == nil {
-		return h, nil
+	if err != nil || h.Latest == nil {
+		return h, err
 	}
 	h.Origin = h.Latest.Origin
 	theirs := config.Source{Path: cmp.Or(src.Path, h.Latest.Settings), Host: cmp.Or(src.Host, h.Latest.Host)}

@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// WriteTable prints a row for each card, and then the totals.
+func (inv Inventory) WriteTable(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "HOST\tGPU\tMODEL\tSTATE\tUTIL\tFREE MEMORY\tHOST STATUS")
+	for _, c := range inv.Cards {
+		index, util, free := "-", "-", "-"
+		if c.Index != nil {
+			index = strconv.Itoa(*c.Index)
+		}
+		if c.Util != nil {
+			util = fmt.Sprintf("%.0f%%", *c.Util)
+		}
+		if c.FreeBytes != nil {
+			free = fmt.Sprintf("%.1f GiB", float64(*c.FreeBytes)/(1<<30))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", c.Host, index, cmp.Or(c.Model, "-"), cmp.Or(c.State, "-"), util, free, c.Status)
+	}
+	fmt.Fprintln(table, "\nMODEL\tCARDS\tSTATES")
+	for _, t := range inv.Totals {
+		var states []string
+		for _, state := range slices.Sorted(maps.Keys(t.ByState)) {
+			states = append(states, fmt.Sprintf("%d %s", t.ByState[state], state))
+		}
+		fmt.Fprintf(table, "%s\t%d\t%s\n", cmp.Or(t.Model, "-"), t.Cards, strings.Join(states, ", "))
+	}
+	return cmp.Or(table.Flush(), out.Flush())
+}

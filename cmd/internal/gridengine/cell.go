@@ -1,0 +1,119 @@
+// Package gridengine talks to a cell through its own qconf, qhost and qstat, and parses what they print.
+package gridengine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/safefile"
+)
+
+// Cell is the one that $SGE_ROOT and $SGE_CELL name.
+type Cell struct {
+	Common  string
+	Timeout time.Duration // for each command
+}
+
+// Open checks that there is a cell, but not yet that it answers.
+func Open() (*Cell, error) {
+	common := config.CommonDir()
+	if common == "" {
+		return nil, errors.New("no Grid Engine cell: SGE_ROOT is not set (source the cell's settings.sh)")
+	}
+	if _, err := os.Stat(filepath.Join(common, "act_qmaster")); err != nil {
+		return nil, fmt.Errorf("no Grid Engine cell: %w (check SGE_ROOT and SGE_CELL)", err)
+	}
+	common, err := filepath.Abs(common)
+	return &Cell{Common: common, Timeout: 2 * time.Minute}, err
+}
+
+// Root returns $SGE_ROOT.
+func (c *Cell) Root() string { return filepath.Dir(filepath.Dir(c.Common)) }
+
+// Name returns $SGE_CELL.
+func (c *Cell) Name() string { return filepath.Base(filepath.Dir(c.Common)) }
+
+// AdminUser returns the account that owns the cell's spool directories.
+func (c *Cell) AdminUser() (string, error) {
+	data, err := safefile.Read(filepath.Join(c.Common, "bootstrap"), 1<<20)
+	if name := ParseObject(string(data)).Get("admin_user"); !IsNone(name) {
+		return name, err
+	}
+	return "root", err
+}
+
+// Locate finds one of the cell's commands in $PATH, or else among its binaries for this architecture.
+func (c *Cell) Locate(name string) (string, error) {
+	if path, err := exec.LookPath(name); err == nil {
+		return path, nil
+	}
+	if paths, _ := filepath.Glob(filepath.Join(c.Root(), "bin", "*lx*-"+runtime.GOARCH, name)); len(paths) > 0 {
+		return paths[0], nil
+	}
+	return "", fmt.Errorf("no Grid Engine cell: %s is neither in PATH nor under %s/bin", name, c.Root())
+}
+
+// Run runs one of the cell's commands, with no shell, and returns its output.
+func (c *Cell) Run(name string, args ...string) (string, error) {
+	path, err := c.Locate(name)
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), c.Timeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "SGE_SINGLE_LINE=1")
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	if err = cmd.Run(); err == nil {
+		return stdout.String(), nil
+	}
+
+	command := strings.Join(append([]string{name}, args[:min(len(args), 2)]...), " ")
+	said := strings.Join(strings.Fields(cmp.Or(stderr.String(), stdout.String(), err.Error())), " ")
+	switch {
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("qmaster did not answer %s within %v", command, c.Timeout)
+	case strings.Contains(said, "commlib error"), strings.Contains(said, "unable to contact qmaster"):
+		return "", fmt.Errorf("cannot reach qmaster: %s: %s", command, said)
+	}
+	return "", fmt.Errorf("%s: %s", command, said)
+}
+
+// List runs a qconf option that prints names, which fails when there are none.
+func (c *Cell) List(option string) ([]string, error) {
+	out, err := c.Run("qconf", option)
+	if err != nil && strings.Contains(err.Error(), ": no ") && strings.HasSuffix(err.Error(), " defined") {
+		return nil, nil
+	}
+	return strings.Fields(out), err
+}
+
+// Show runs a qconf option that prints an object, for many objects in few calls.
+func (c *Cell) Show(option string, names []string) (string, error) {
+	const perCall = 500
+	var all strings.Builder
+	for batch := range slices.Chunk(names, perCall) {
+		var args []string
+		for _, name := range batch {
+			args = append(args, option, name)
+		}
+		out, err := c.Run("qconf", args...)
+		if err != nil {
+			return "", err
+		}
+		all.WriteString(out)
+	}
+	return all.String(), nil
+}

@@ -1,0 +1,69 @@
+package gridengine
+
+import (
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// HostStatus is one host in the output of qhost -F -q -xml.
+type HostStatus struct {
+	Name   string
+	Values Object // those that have a complex; sizes are rounded
+	// Unheard is set when qmaster has lost touch with execd, whose last values may linger.
+	Unheard bool
+}
+
+// ParseHostStatus keeps the values whose names begin with prefix.
+func ParseHostStatus(text, prefix string) (hosts []HostStatus, err error) {
+	d := newDecoder(text)
+	var element, name string
+	for {
+		token, err := d.RawToken()
+		if errors.Is(err, io.EOF) {
+			return hosts, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("qhost printed broken XML: %w", err)
+		}
+		switch t := token.(type) {
+		case xml.StartElement:
+			element, name = t.Name.Local, ""
+			for _, a := range t.Attr {
+				if a.Name.Local == "name" {
+					name = a.Value
+				}
+			}
+			if element == "host" {
+				hosts = append(hosts, HostStatus{Name: name})
+			}
+		case xml.EndElement:
+			element = ""
+		case xml.CharData:
+			if len(hosts) == 0 {
+				continue
+			}
+			switch h := &hosts[len(hosts)-1]; {
+			case element == "resourcevalue" && strings.HasPrefix(name, prefix):
+				h.Values = append(h.Values, Attribute{name, string(t)})
+			case element == "hostvalue" && (name == "load_avg" || name == "np_load_avg"):
+				h.Unheard = h.Unheard || string(t) == "-"
+			case element == "queuevalue" && name == "state_string":
+				h.Unheard = h.Unheard || strings.Contains(string(t), "u")
+			}
+		}
+	}
+}
+
+// newDecoder makes allowances, since Grid Engine copies other people's bytes into its XML as they are.
+func newDecoder(text string) *xml.Decoder {
+	d := xml.NewDecoder(strings.NewReader(strings.Map(func(r rune) rune {
+		if r < ' ' && r != '\n' && r != '\t' || r >= 0xfffd {
+			return '?'
+		}
+		return r
+	}, text)))
+	d.Strict = false
+	return d
+}

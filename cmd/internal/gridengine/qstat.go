@@ -1,0 +1,41 @@
+package gridengine
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// Resource is one of a job's hard requests. qmaster has turned a shortcut into the name.
+type Resource struct {
+	Name       string  `xml:"CE_name"`
+	Text       string  `xml:"CE_stringval"`
+	Number     float64 `xml:"CE_doubleval"`
+	Consumable int     `xml:"CE_consumable"`
+}
+
+// PerSlot reports whether the request counts once for each slot.
+func (r Resource) PerSlot() bool { return r.Consumable == 1 }
+
+// The rest of the document holds the submitter's environment, and need not be well formed.
+// No tag can be forged there, since < is always escaped.
+var hardRequests = regexp.MustCompile(`<J(?:B|RS)_hard_resource_list>`)
+
+// ParseHardRequests reads the output of qstat -j ID -xml.
+func ParseHardRequests(text string) ([]Resource, error) {
+	if !strings.Contains(text, "<JB_job_number>") {
+		return nil, errors.New("qstat does not know the job")
+	}
+	at := hardRequests.FindStringIndex(text)
+	if at == nil {
+		return nil, nil
+	}
+	var list struct {
+		Resources []Resource `xml:",any"`
+	}
+	if err := newDecoder(text[at[0]:]).Decode(&list); err != nil {
+		return nil, fmt.Errorf("qstat printed broken XML: %w", err)
+	}
+	return list.Resources, nil
+}

@@ -1,0 +1,155 @@
+package setup
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/template"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/format"
+	"gpusensor/sensor"
+)
+
+// launcherValue is reported by the sensor's launcher alone, when it answers for the binary.
+const launcherValue = "gpu_launcher"
+
+//go:embed *.sh.tmpl
+var launcherTemplates embed.FS
+
+func (r *run) launcher(name string) (string, error) {
+	data := struct{ Binary, Settings, Fallback, Environment string }{Binary: r.binary, Settings: r.record.Settings}
+
+	silent := &sensor.Snapshot{Status: sensor.Crashed}
+	for line := range strings.Lines(string(format.Report(silent, r.names))) {
+		if _, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+			data.Fallback += " " + commandLine(value)
+		}
+	}
+	data.Fallback = strings.TrimSpace(data.Fallback)
+
+	// The cell's binaries for each architecture are found without PATH.
+	path := "/usr/bin:/bin"
+	if qstat, err := r.cell.Locate("qstat"); err == nil && !strings.HasPrefix(qstat, filepath.Join(r.cell.Root(), "bin")+"/") {
+		path = filepath.Dir(qstat)
+	}
+	environment := []string{"PATH=" + path, "SGE_ROOT=" + r.cell.Root(), "SGE_CELL=" + r.cell.Name()}
+	if port := os.Getenv("SGE_QMASTER_PORT"); port != "" {
+		environment = append(environment, "SGE_QMASTER_PORT="+port)
+	}
+	data.Environment = commandLine(environment...)
+
+	var text strings.Builder
+	file := filepath.Base(name) + ".sh.tmpl"
+	t, err := template.New(file).Funcs(template.FuncMap{"quote": commandLine}).ParseFS(launcherTemplates, file)
+	if err == nil {
+		err = t.Execute(&text, data)
+	}
+	return text.String(), err
+}
+
+func (r *run) wantLauncher(want values, name string) (err error) {
+	want[address{kindFile, "", name}], err = r.launcher(name)
+	return err
+}
+
+func (r *run) sensorPath() string { return filepath.Join(r.cell.Common, gridengine.SensorLauncher) }
+
+func sensorList(value string) []string {
+	if gridengine.IsNone(value) {
+		return nil
+	}
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func (r *run) isSensor(path string) bool {
+	return path == r.sensorPath() || filepath.Base(path) == "gpusensor"
+}
+
+// wantSensor adds the launcher wherever a chosen host takes its load_sensor from. It takes the
+// place of a bare gpusensor, since two would fight over the snapshot.
+func (r *run) wantSensor(want values, s *site, hosts []*host) {
+	add := func(conf, current string) {
+		if list := sensorList(current); !slices.Contains(list, r.sensorPath()) {
+			wantParameter(want, conf, "load_sensor", strings.Join(append(slices.DeleteFunc(list, r.isSensor), r.sensorPath()), ","))
+		}
+	}
+	everywhere := len(r.Hosts) == 0
+	if everywhere {
+		add(global, s.values[address{kindConf, global, "load_sensor"}])
+	}
+	for _, h := range hosts {
+		if !everywhere || s.values[address{kindConf, h.conf, "load_sensor"}] != "" {
+			add(h.conf, s.parameter(h, "load_sensor"))
+		}
+	}
+}
+
+func wantParameter(want values, conf, key, value string) {
+	want[address{kindConf, conf, ""}], want[address{kindConf, conf, key}] = "defined", value
+}
+
+// prologPrefix is followed by the site's own prolog, if it has one.
+func (r *run) prologPrefix() string {
+	return "root@" + filepath.Join(r.cell.Common, gridengine.PrologLauncher) + " $host"
+}
+
+// wantProlog covers every queue on the hosts: those with no prolog of their own use the host's.
+func (r *run) wantProlog(want values, s *site, hosts []*host) error {
+	admin, err := r.cell.AdminUser()
+	if err != nil {
+		return err
+	}
+	chain := func(current, where string) (string, error) {
+		user, _, named := strings.Cut(current, "@")
+		switch {
+		case strings.HasPrefix(current, r.prologPrefix()):
+			return current, nil
+		case gridengine.IsNone(current):
+			return r.prologPrefix(), nil
+		case named && (user == "root" || user == admin):
+			return r.prologPrefix() + " " + current, nil
+		}
+		return "", fmt.Errorf("the prolog of %s, %q, runs as the job's owner or another user, and cannot be chained.\n"+
+			"Either put root@ or %s@ before it, if it is safe to run so, or move its work to a starter_method.\n"+
+			"If that host has no GPU, run setup without --assign first, or leave the host out with --hosts", where, current, admin)
+	}
+	for _, h := range hosts {
+		prolog, err := chain(s.parameter(h, "prolog"), h.name)
+		if err != nil {
+			return err
+		}
+		if prolog != s.parameter(h, "prolog") {
+			wantParameter(want, h.conf, "prolog", prolog)
+		}
+		for _, queue := range h.queues {
+			instance, own := queue.Get("qname")+"@"+h.name, queue.Get("prolog")
+			if prolog, err = chain(own, instance); err != nil {
+				return err
+			}
+			if !gridengine.IsNone(own) && prolog != own {
+				want[address{kindQueue, instance, "prolog"}] = prolog
+			}
+		}
+	}
+	return nil
+}
+
+// unhook takes the launchers out of values that the record cannot restore, because the site has edited or copied them.
+func (r *run) unhook(want values, s *site) {
+	for a, value := range s.values {
+		if _, restored := want[a]; restored || a.Kind != kindConf && a.Kind != kindQueue {
+			continue
+		}
+		if rest, hooked := strings.CutPrefix(value, r.prologPrefix()); hooked {
+			want[a] = cmp.Or(strings.TrimSpace(rest), "NONE")
+		}
+		if list := sensorList(value); a.Key == "load_sensor" && slices.Contains(list, r.sensorPath()) {
+			want[a] = cmp.Or(strings.Join(slices.DeleteFunc(list, func(path string) bool { return path == r.sensorPath() }), ","), "none")
+		}
+	}
+}

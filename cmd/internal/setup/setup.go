@@ -1,0 +1,315 @@
+package setup
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/format"
+	"gpusensor/sensor"
+)
+
+// Options are setup's flags.
+type Options struct {
+	Settings string // a file for the hosts to use; if empty, that of an earlier run
+	Apply    bool
+	Hosts    []string
+	Assign   bool
+	Rank     string
+	Wait     time.Duration // for hosts to report; if zero, a few load intervals
+}
+
+// run is one command's work on a cell.
+type run struct {
+	Options
+	cell    *gridengine.Cell
+	out     io.Writer
+	record  *record
+	names   format.Options
+	binary  string
+	changed bool
+}
+
+func begin(o Options, out io.Writer) (r *run, s *site, err error) {
+	r = &run{Options: o, out: out}
+	if r.cell, err = gridengine.Open(); err != nil {
+		return nil, nil, err
+	}
+	if s, err = readSite(r.cell); err != nil {
+		return nil, nil, err
+	}
+	r.record, err = loadRecord(r.cell)
+	return r, s, err
+}
+
+// loadNames learns from the settings what the load values are called.
+func (r *run) loadNames() error {
+	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
+	if r.names = settings.Report; r.Settings != "" {
+		r.record.Settings = settings.Path
+	}
+	return err
+}
+
+func (r *run) checkManager() error {
+	managers, err := r.cell.List("-sm")
+	if err != nil {
+		return err
+	}
+	me, err := user.Current()
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(managers, me.Username) {
+		return fmt.Errorf("%s is not a manager of the cell (qconf -sm lists them)", me.Username)
+	}
+	if r.Apply {
+		// Adding a manager who is one changes nothing, and shows whether this host may administer the cell.
+		if _, err := r.cell.Run("qconf", "-am", me.Username); err != nil && strings.Contains(err.Error(), "denied") {
+			return fmt.Errorf("no manager rights on this host: %w", err)
+		}
+	}
+	return nil
+}
+
+func (r *run) say(text string, args ...any) {
+	fmt.Fprintln(r.out, "# "+format.Printable(fmt.Sprintf(text, args...)))
+}
+
+// Run prints the plan for a cell and, with Options.Apply, carries it out.
+func Run(o Options, out io.Writer) error {
+	r, s, err := begin(o, out)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(r.checkManager(), r.loadNames(), r.findBinary()); err != nil {
+		return err
+	}
+	if err := r.expandGroups(); err != nil {
+		return err
+	}
+	hosts, err := s.choose(r.Hosts)
+	if err != nil {
+		return err
+	}
+	if err := r.foresee(s, hosts); err != nil {
+		return fmt.Errorf("%w\nNothing was changed", err)
+	}
+
+	want := values{}
+	r.wantSensor(want, s, hosts)
+	if err := r.wantLauncher(want, gridengine.SensorLauncher); err != nil {
+		return err
+	}
+	launcher := address{kindFile, "", gridengine.SensorLauncher}
+	restarts := s.values[launcher] != "" && s.values[launcher] != want[launcher]
+	if err := r.carryOut(s, want, kinds); err != nil {
+		return err
+	}
+	if r.Apply {
+		if s, err = r.awaitReports(s, restarts); err != nil {
+			return err
+		}
+		if hosts, err = s.choose(r.Hosts); err != nil {
+			return err
+		}
+	} else if silent := having(hosts, unready); len(silent) > 0 {
+		r.say("wait for reports from %s", listHosts(silent))
+		r.say("their models, gpu.N.* complexes, complex_values and prologs are added to the rest of this plan then")
+	}
+
+	if want, err = r.wantRest(s, hosts); err == nil {
+		err = r.carryOut(s, want, kinds)
+	}
+	if err == nil {
+		r.conclude(hosts)
+	}
+	return err
+}
+
+func (r *run) expandGroups() error {
+	var names []string
+	for _, name := range r.Hosts {
+		if name = strings.TrimSpace(name); !strings.HasPrefix(name, "@") {
+			names = append(names, name)
+			continue
+		}
+		out, err := r.cell.Run("qconf", "-shgrp_resolved", name)
+		if err != nil || strings.TrimSpace(out) == "" {
+			return cmp.Or(err, fmt.Errorf("the host group %s is empty", name))
+		}
+		names = append(names, strings.Fields(out)...)
+	}
+	r.Hosts = names
+	return nil
+}
+
+func (r *run) findBinary() (err error) {
+	if strings.ContainsAny(r.cell.Common, " \t\n,=@[]$") {
+		return fmt.Errorf("the path %q cannot be written into load_sensor or prolog", r.cell.Common)
+	}
+	if r.binary, err = os.Executable(); err != nil {
+		return err
+	}
+	info, err := os.Stat(r.binary)
+	if err == nil {
+		err = safefile.Trust(r.binary, info)
+	}
+	if err != nil {
+		return fmt.Errorf("every host will run this binary as root, but %w", err)
+	}
+	return nil
+}
+
+// foresee finds, before the first change, what would stop the run later.
+func (r *run) foresee(s *site, hosts []*host) error {
+	if err := r.wantComplexes(values{}, s, r.foreseen(s, r.needed(hosts))); err != nil || !r.Assign {
+		return err
+	}
+	mayHaveCards := having(hosts, func(h *host) bool { return h.status() != sensor.NoGPU })
+	return cmp.Or(r.wantProlog(values{}, s, mayHaveCards), checkClients(s, having(hosts, (*host).hasCards)))
+}
+
+func checkClients(s *site, hosts []*host) error {
+	if barred := having(hosts, func(h *host) bool { return !s.mayRunQstat(h) }); len(barred) > 0 {
+		return fmt.Errorf("the prolog needs qstat, which %s may not run.\nWay out: qconf -as %s", listHosts(barred), strings.Join(hostNames(barred), ","))
+	}
+	return nil
+}
+
+// wantRest is all that depends on the hosts' reports.
+func (r *run) wantRest(s *site, hosts []*host) (values, error) {
+	want := values{}
+	err := r.wantComplexes(want, s, r.needed(hosts))
+	if err != nil {
+		return nil, err
+	}
+	r.wantCapacities(want, s, hosts)
+	if r.Rank != "" {
+		r.wantRank(want, s)
+	}
+	r.wantZeros(want, s)
+	if r.Assign || gridengine.Assigns(r.cell.Common) {
+		err = r.wantLauncher(want, gridengine.PrologLauncher)
+	}
+	if gpuHosts := having(hosts, (*host).hasCards); r.Assign {
+		err = cmp.Or(err, checkClients(s, gpuHosts), r.wantProlog(want, s, gpuHosts))
+	}
+	return want, err
+}
+
+// carryOut records and makes the changes, kind by kind in the given order, or only prints them.
+func (r *run) carryOut(s *site, want values, order []kind) error {
+	changes := s.changes(want)
+	maps.DeleteFunc(changes, func(a address, _ string) bool { return !slices.Contains(order, a.Kind) })
+	if len(changes) == 0 {
+		return nil
+	}
+	r.changed = true
+	if r.Apply {
+		r.record.note(changes, s.values)
+		if err := state.Save(recordPath(r.cell), r.record); err != nil {
+			return err
+		}
+	}
+	for _, k := range order {
+		for _, st := range s.steps(r.cell, changes, k) {
+			if st.print(r.out); !r.Apply {
+				continue
+			}
+			if err := st.run(r.cell); err != nil {
+				return fmt.Errorf("%w\nThe steps before this one stand. Run the command again once the cause is mended", err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) conclude(hosts []*host) {
+	for _, h := range having(hosts, func(h *host) bool { return h.status() != "" && h.status() != sensor.NoGPU && len(h.capacity()) == 0 }) {
+		r.say("%s is not set up, since it reports %s: see gpusensor doctor", h.name, h.status())
+	}
+	switch {
+	case !r.changed:
+		r.say("nothing to change")
+	case r.Apply:
+		r.say("done: %d of %d hosts have GPUs", len(having(hosts, (*host).hasCards)), len(hosts))
+	default:
+		r.say("nothing was changed: add --apply to carry out this plan")
+	}
+}
+
+// Undo prints how to take back what setup did and, with Options.Apply, does it.
+func Undo(o Options, out io.Writer) error {
+	r, s, err := begin(o, out)
+	if err != nil {
+		return err
+	}
+	if err := r.checkManager(); err != nil {
+		return err
+	}
+	if len(r.record.Entries) == 0 {
+		r.say("nothing to undo")
+		return nil
+	}
+	want := values{}
+	r.record.restore(want, s.values, func(address) bool { return true })
+	r.unhook(want, s)
+	for _, e := range r.record.Entries {
+		_, planned := want[e.address]
+		switch now := s.values[e.address]; {
+		case planned, now == e.Before, now == "":
+		case e.Kind == kindFile, e.Kind == kindComplex && e.Before == "", e.Kind == kindHost && e.Before == "":
+			want[e.address] = "" // setup added it, however it has been tuned since
+		default:
+			r.say("kept, as it has been changed since: %s %s %s", e.Object, e.Key, now)
+		}
+	}
+
+	// A complex cannot go while a host reports it, so the sensors go first.
+	if err := r.carryOut(s, want, []kind{kindScheduler, kindQueue, kindConf}); err != nil {
+		return err
+	}
+	if r.Apply {
+		err = r.awaitSilence(s, want)
+	}
+	if err == nil {
+		err = r.carryOut(s, want, []kind{kindHost, kindComplex, kindFile})
+	}
+	if err != nil || !r.Apply {
+		if err == nil {
+			r.say("nothing was changed: add --apply to carry out this plan")
+		}
+		return err
+	}
+	if err := os.Remove(recordPath(r.cell)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	_ = os.Remove(filepath.Dir(recordPath(r.cell))) // it stays if the site keeps files there
+	r.say("done")
+	return nil
+}
+
+func having(hosts []*host, property func(*host) bool) []*host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return !property(h) })
+}
+
+func listHosts(hosts []*host) string {
+	const most = 10
+	if names := hostNames(hosts); len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(hostNames(hosts), ", ")
+}
