@@ -1,15 +1,20 @@
+PREFIX ?= /usr/local
+VERSION ?= 0.1.0
 BUILD := .build
-VERSION ?= $(shell git describe --tags --dirty 2>/dev/null | sed 's/^v//' | grep . || echo 0.1.0)
+# Schedulers, linters and cross-compilers go here. Test users must be able to read it.
+export TOOLS ?= /var/cache/gpusensor-tools
 
 # go-nvml wraps deprecated functions too.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # go-nvml leaves NVML's functions unbound until first use, so a compiler that defaults to -z now would break it.
-LDFLAGS := -X main.version=$(VERSION) -extldflags=-Wl,-z,lazy
+GO_LDFLAGS := -X main.version=$(VERSION) -extldflags=-Wl,-z,lazy
+TAGS := cluster,bench,manual
+FUZZ_TIME ?= 20s
 
-.PHONY: build fake demo test test-cluster lint clean
+.PHONY: build fake demo install test test-cluster test-release lint fuzz bench soak dist clean
 
 build:
-	go build -trimpath -ldflags '$(LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
+	go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
 
 fake:
 	scripts/fake-nvml.sh $(BUILD)/fake
@@ -17,8 +22,42 @@ fake:
 demo: build fake
 	@scripts/demo.sh $(BUILD)/gpusensor
 
+install: build
+	install -D -m 755 $(BUILD)/gpusensor '$(DESTDIR)$(PREFIX)/bin/gpusensor'
+	scripts/stage.sh $(BUILD)/gpusensor '$(DESTDIR)$(PREFIX)'
+
 test:
-	go test -race -count=1 -timeout 10m ./...
+	go test -race -count=1 -parallel 4 -timeout 10m ./...
+
+test-cluster:
+	scripts/install-tools.sh $(TOOLS) gridengine condor monitoring
+	go test -tags cluster -count=1 -parallel 8 -timeout 12m ./cmd/internal/schedtest
+
+test-release: dist fake
+	scripts/install-tools.sh $(TOOLS) nvidia inspect
+	scripts/test-release.sh $(TOOLS) $(BUILD)/dist
+
+lint:
+	scripts/install-tools.sh $(TOOLS) lint
+	go vet -tags $(TAGS) ./...
+	$(TOOLS)/bin/golangci-lint run --build-tags $(TAGS)
+	shellcheck .ci/run scripts/*.sh
+
+fuzz:
+	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "$$(dirname $$file)"; done
+
+bench:
+	scripts/install-tools.sh $(TOOLS) gridengine
+	go test -run '^$$' -bench . ./cmd/internal/cluster
+	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 30m ./cmd/internal/bench $(BENCH)
+
+soak:
+	go test -tags bench -run Soak -count=1 -v -timeout 30m ./cmd/internal/bench $(SOAK)
+
+dist: build
+	scripts/install-tools.sh $(TOOLS) release
+	scripts/dist.sh $(TOOLS) $(VERSION) $(BUILD)/gpusensor $(BUILD)/dist
 
 clean:
 	rm -rf $(BUILD)

@@ -38,7 +38,7 @@ func (g gauges) set(name, help string, figure *float64, pairs ...string) {
 	g.byName[name].WithLabelValues(labels...).Set(*figure)
 }
 
-func flag(on bool) *float64 {
+func indicator(on bool) *float64 {
 	if on {
 		return new(1.0)
 	}
@@ -49,11 +49,11 @@ func flag(on bool) *float64 {
 func WritePrometheus(w io.Writer, p Page) error {
 	s := p.Snapshot
 	g := gauges{prometheus.NewRegistry(), map[string]*prometheus.GaugeVec{}}
-	g.set("info", "The driver, and whether the reading is the sensor's or a probe.", flag(true),
+	g.set("info", "The driver, and whether the reading is the sensor's or a probe.", indicator(true),
 		"driver_version", s.Driver.Version, "cuda_version", cudaVersion(s.Driver), "source", p.source())
 	g.set("reading_timestamp_seconds", "When the reading was taken.", new(float64(s.Time.Unix())))
 	for _, status := range statuses {
-		g.set("status", "1 for the host's gpu_status.", flag(s.Status == status), "status", string(status))
+		g.set("status", "1 for the host's gpu_status.", indicator(s.Status == status), "status", string(status))
 	}
 	g.set("cards", "Cards, failed and missing ones too.", new(float64(len(s.Cards))))
 	g.set("cards_offered", "Whole cards that the scheduler is told of.", new(float64(s.Offer.Cards)))
@@ -75,9 +75,9 @@ func (g gauges) card(c *sensor.Card) {
 	set := func(name, help string, figure *float64, pairs ...string) {
 		g.set("gpu_"+name, help, figure, append([]string{"gpu", strconv.Itoa(c.Index), "uuid", c.UUID}, pairs...)...)
 	}
-	set("info", "The card's identity.", flag(true), "bus_id", c.BusID, "name", c.Name, "model", c.Model)
+	set("info", "The card's identity.", indicator(true), "bus_id", c.BusID, "name", c.Name, "model", c.Model)
 	for _, state := range states {
-		set("state", "1 for the card's state.", flag(c.State == state), "state", string(state))
+		set("state", "1 for the card's state.", indicator(c.State == state), "state", string(state))
 	}
 	set("warnings", "Warnings that show and check list for the card.", new(float64(len(c.Warnings))))
 	set("utilization_ratio", "Share of the window in which a kernel ran.", ratio(c.Util))
@@ -92,7 +92,7 @@ func (g gauges) card(c *sensor.Card) {
 	set("processes", "Compute processes.", scaled(computeProcesses(c), 1))
 	for _, in := range c.Instances {
 		m := bytesOf(in.Memory)
-		set("mig_free", "1 if the MIG instance is free.", flag(in.State == sensor.Free), "mig_uuid", in.UUID, "profile", in.Profile)
+		set("mig_free", "1 if the MIG instance is free.", indicator(in.State == sensor.Free), "mig_uuid", in.UUID, "profile", in.Profile)
 		set("mig_memory_total_bytes", "The MIG instance's memory.", scaled(m.Total, 1), "mig_uuid", in.UUID, "profile", in.Profile)
 		set("mig_memory_used_bytes", "The MIG instance's used memory.", scaled(m.Used, 1), "mig_uuid", in.UUID, "profile", in.Profile)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
+	"gpusensor/cmd/internal/prolog"
 	"gpusensor/cmd/internal/spool"
 	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
@@ -29,6 +30,9 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 		origin = state.Origin{Spool: dir, Common: config.CommonDir()}
 	}
 	d := daemon.Start(a.source(), origin, nil)
+	if origin.Common != "" {
+		go func() { d.Warn("jobs with a memory or file size limit cannot be given GPUs", prolog.Relay(origin)) }()
+	}
 	defer d.Stop()
 	sensor.Serve(os.Stdin, os.Stdout, func() []byte { return d.Current().Report })
 }

@@ -33,6 +33,7 @@ nvmlReturn_t nvmlInit_v2(void)
 nvmlReturn_t nvmlShutdown(void) { ENTER(-1, -1); RETURN(&initialised, 0); }
 const char *nvmlErrorString(nvmlReturn_t result) { return result ? "Simulated Error" : "Success"; }
 nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned size) { ENTER(-1, -1); RETURN_TEXT("%s", c.host->version); }
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *text, unsigned size) { ENTER(-1, -1); RETURN_TEXT("12.%s", c.host->version); }
 nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *out) { ENTER(-1, -1); RETURN(out, c.host->cuda); }
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *out) { ENTER(-1, -1); RETURN(out, listed_count); }
 

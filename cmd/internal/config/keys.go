@@ -110,8 +110,9 @@ func (s *Settings) setByModel(key []string, v value) error {
 	}
 	if key[0] == "rename" {
 		word, err := value{kind: v.kind, text: strings.ToLower(v.text)}.matching(func(word string) bool {
-			return len(word) <= 32 && modelWord.MatchString(word)
-		}, "a word of up to 32 letters, digits and _")
+			_, free := format.ModelIn("gpu." + word)
+			return len(word) <= 32 && modelWord.MatchString(word) && free
+		}, "a word of up to 32 letters, digits and _ that no other load value ends in")
 		if err == nil {
 			s.Policy.Rename[model] = word
 		}

@@ -100,6 +100,9 @@ func (d *Daemon) Current() *View {
 	return v
 }
 
+// Warn writes to the sensor's log.
+func (d *Daemon) Warn(what string, reason error) { d.log.Warn(what, "reason", reason) }
+
 // Stop ends the worker and returns promptly, whatever hangs.
 func (d *Daemon) Stop() {
 	d.cancel()

@@ -63,6 +63,9 @@ func (j *journal) Write(line []byte) (int, error) {
 func (j *journal) deliver() {
 	defer close(j.written)
 	for line := range j.lines {
+		if line == "" {
+			return
+		}
 		for s := j.settings.Load(); s == nil || writeLog(s.Log, line) != nil; s = j.settings.Load() {
 			retry := time.Second
 			if s != nil {
@@ -78,8 +81,11 @@ func (j *journal) deliver() {
 }
 
 func (j *journal) flush() {
-	close(j.lines)
 	close(j.closing)
+	select {
+	case j.lines <- "": // marks the end
+	case <-j.written:
+	}
 	<-j.written
 }
 

@@ -97,4 +97,9 @@ func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
 	return 0
 }
 
+// DescendsFrom reports whether pid is an ancestor of this process, even one that /proc hides.
+func DescendsFrom(pid int) bool {
+	return pid > 0 && Ancestor(os.Getpid(), func(_ int, stat Stat) bool { return stat.Parent == pid }) != 0
+}
+
 func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }

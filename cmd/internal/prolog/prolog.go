@@ -46,20 +46,20 @@ func Status(err error) int {
 }
 
 // Run grants the job whose spool directory is dir what it asked for. hint is a remark for its owner.
-func Run(src config.Source, dir string) (hint string, err error) {
-	hint, err = run(src, dir)
+func Run(src config.Source, dir string, relayed bool) (hint string, err error) {
+	hint, err = run(src, dir, relayed)
 	if err != nil && Status(err) == statusRequeue {
 		err = fmt.Errorf("requeued from %s: %w", src.Defaults().Report.Host, err)
 	}
 	return hint, err
 }
 
-func run(src config.Source, dir string) (hint string, err error) {
+func run(src config.Source, dir string, relayed bool) (hint string, err error) {
 	cell, err := gridengine.Open()
 	if err != nil {
 		return "", err
 	}
-	job, err := enter(cell, dir)
+	job, err := enter(cell, dir, relayed)
 	if err != nil {
 		return "", err
 	}
@@ -89,8 +89,8 @@ func run(src config.Source, dir string) (hint string, err error) {
 	return "", err
 }
 
-// enter finds the job's directory and gives up root, which the launcher needs only to lift the job's limits.
-func enter(cell *gridengine.Cell, dir string) (*spool.OwnJob, error) {
+// enter finds the job's directory and gives up root, which the launcher has only for the sake of a site's own prolog.
+func enter(cell *gridengine.Cell, dir string, relayed bool) (*spool.OwnJob, error) {
 	name, err := cell.AdminUser()
 	if err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func enter(cell *gridengine.Cell, dir string) (*spool.OwnJob, error) {
 		}
 		numbers = append(numbers, n)
 	}
-	job, err := spool.Enter(dir, numbers[0])
+	job, err := spool.Enter(dir, numbers[0], relayed)
 	if err == nil && os.Geteuid() == 0 {
 		err = errors.Join(syscall.Setgroups(numbers[1:]), syscall.Setgid(numbers[1]), syscall.Setuid(numbers[0]))
 	}

@@ -37,7 +37,7 @@ func interpret(resources []gridengine.Resource, names format.Options, slots int)
 		isModel = isModel && !isCount && res.Consumable != 0 // else it is some complex of the site's
 
 		count := math.Round(amount)
-		if whole := math.Abs(amount-count) < 1e-3 && count >= 0 && count <= mostCards; (isCount || isModel) && !whole {
+		if whole := math.Abs(amount-count) < 1e-9 && count >= 0 && count <= mostCards; (isCount || isModel) && !whole {
 			return r, nil, nonsensef("%s=%s is not a whole number of cards (for part of one, ask for gpu_share=SIZE)", res.Name, res.Text)
 		}
 		switch {

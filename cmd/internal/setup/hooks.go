@@ -11,6 +11,7 @@ import (
 	"text/template"
 
 	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/spool"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -22,7 +23,13 @@ const launcherValue = "gpu_launcher"
 var launcherTemplates embed.FS
 
 func (r *run) launcher(name string) (string, error) {
-	data := struct{ Binary, Settings, Fallback, Environment string }{Binary: r.binary, Settings: r.record.Settings}
+	data := struct{ Binary, Settings, Relay, Reply, Admin, Fallback, Environment string }{
+		Binary: r.binary, Settings: r.record.Settings, Relay: spool.RelayPipe, Reply: spool.ReplyPipe,
+	}
+	var err error
+	if data.Admin, err = r.cell.AdminUser(); err != nil {
+		return "", err
+	}
 
 	silent := &sensor.Snapshot{Status: sensor.Crashed}
 	for line := range strings.Lines(string(format.Report(silent, r.names))) {
@@ -93,9 +100,9 @@ func wantParameter(want values, conf, key, value string) {
 	want[address{kindConf, conf, ""}], want[address{kindConf, conf, key}] = "defined", value
 }
 
-// prologPrefix is followed by the site's own prolog, if it has one.
-func (r *run) prologPrefix() string {
-	return "root@" + filepath.Join(r.cell.Common, gridengine.PrologLauncher) + " $host"
+// prologHook comes after the user to run as, and before the site's own prolog if it has one.
+func (r *run) prologHook() string {
+	return "@" + filepath.Join(r.cell.Common, gridengine.PrologLauncher) + " $host"
 }
 
 // wantProlog covers every queue on the hosts: those with no prolog of their own use the host's.
@@ -105,14 +112,14 @@ func (r *run) wantProlog(want values, s *site, hosts []*host) error {
 		return err
 	}
 	chain := func(current, where string) (string, error) {
-		user, _, named := strings.Cut(current, "@")
+		user, command, named := strings.Cut(current, "@")
 		switch {
-		case strings.HasPrefix(current, r.prologPrefix()):
+		case strings.Contains(current, r.prologHook()):
 			return current, nil
 		case gridengine.IsNone(current):
-			return r.prologPrefix(), nil
+			return admin + r.prologHook(), nil
 		case named && (user == "root" || user == admin):
-			return r.prologPrefix() + " " + current, nil
+			return user + r.prologHook() + " " + command, nil
 		}
 		return "", fmt.Errorf("the prolog of %s, %q, runs as the job's owner or another user, and cannot be chained.\n"+
 			"Either put root@ or %s@ before it, if it is safe to run so, or move its work to a starter_method.\n"+
@@ -145,8 +152,10 @@ func (r *run) unhook(want values, s *site) {
 		if _, restored := want[a]; restored || a.Kind != kindConf && a.Kind != kindQueue {
 			continue
 		}
-		if rest, hooked := strings.CutPrefix(value, r.prologPrefix()); hooked {
-			want[a] = cmp.Or(strings.TrimSpace(rest), "NONE")
+		if user, command, hooked := strings.Cut(value, r.prologHook()); hooked {
+			if want[a] = "NONE"; command != "" {
+				want[a] = user + "@" + strings.TrimSpace(command)
+			}
 		}
 		if list := sensorList(value); a.Key == "load_sensor" && slices.Contains(list, r.sensorPath()) {
 			want[a] = cmp.Or(strings.Join(slices.DeleteFunc(list, func(path string) bool { return path == r.sensorPath() }), ","), "none")

@@ -13,6 +13,8 @@ import (
 type record struct {
 	Settings string  `json:"settings,omitempty"` // the file that the launchers name
 	Entries  []entry `json:"entries"`
+	// Unannounced is set from before a host's first local configuration is added until execd has been told.
+	Unannounced bool `json:"unannounced,omitempty"`
 }
 
 type entry struct {

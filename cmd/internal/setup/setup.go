@@ -214,7 +214,10 @@ func (r *run) wantRest(s *site, hosts []*host) (values, error) {
 func (r *run) carryOut(s *site, want values, order []kind) error {
 	changes := s.changes(want)
 	maps.DeleteFunc(changes, func(a address, _ string) bool { return !slices.Contains(order, a.Kind) })
-	if len(changes) == 0 {
+	for a, value := range changes {
+		r.record.Unannounced = r.record.Unannounced || a.Kind == kindConf && a.Key == "" && value != ""
+	}
+	if len(changes) == 0 && !r.record.Unannounced {
 		return nil
 	}
 	r.changed = true
@@ -224,15 +227,24 @@ func (r *run) carryOut(s *site, want values, order []kind) error {
 			return err
 		}
 	}
+	var steps []step
 	for _, k := range order {
-		for _, st := range s.steps(r.cell, changes, k) {
-			if st.print(r.out); !r.Apply {
-				continue
-			}
-			if err := st.run(r.cell); err != nil {
-				return fmt.Errorf("%w\nThe steps before this one stand. Run the command again once the cause is mended", err)
-			}
+		steps = append(steps, s.steps(r.cell, changes, k)...)
+	}
+	if r.record.Unannounced {
+		r.record.Unannounced = false
+		steps = append(steps, s.announcement(r.cell), step{do: func() error { return state.Save(recordPath(r.cell), r.record) }})
+	}
+	for _, st := range steps {
+		if st.print(r.out); !r.Apply {
+			continue
 		}
+		if err := st.run(r.cell); err != nil {
+			return fmt.Errorf("%w\nThe steps before this one stand. Run the command again once the cause is mended", err)
+		}
+	}
+	if r.Apply && slices.ContainsFunc(changes.addresses(), func(a address) bool { return a.Kind == kindConf && a.Key == "prolog" }) {
+		r.settle(s, "take up the change of prolog")
 	}
 	return nil
 }

@@ -146,6 +146,13 @@ func (s *site) confStep(cell *gridengine.Cell, name string, edit gridengine.Obje
 	return s.editStep(cell, address{Kind: kindConf, Object: name}, edit, []string{"-sconf", name}, "-Mconf", name)
 }
 
+// announcement makes every execd fetch its configuration. One that had no local configuration does not look for one otherwise.
+func (s *site) announcement(cell *gridengine.Cell) step {
+	st := s.editStep(cell, address{}, nil, []string{"-sconf", global}, "-Mconf", global)
+	st.notes[0] += " no change; storing it makes execd find a new local configuration"
+	return st
+}
+
 // editStep replaces the object that the qconf arguments in show print, or with none makes a new one.
 func (s *site) editStep(cell *gridengine.Cell, at address, edit gridengine.Object, show []string, option, file string) step {
 	st := step{args: []string{option, file}, notes: []string{file + " is a new file, with"}}

@@ -50,13 +50,17 @@ func (r *run) await(s *site, what string, pending func(*host) bool) (late []*hos
 	}
 }
 
+// settle waits out a change of which execd gives no sign. It fetches its configuration after a load report.
+func (r *run) settle(s *site, what string) {
+	pause := 2*s.loadInterval() + 2*time.Second
+	r.say("waiting %v for each execd to %s", pause, what)
+	time.Sleep(pause)
+}
+
 // awaitReports returns the cell as it is once its sensors have reported.
 func (r *run) awaitReports(s *site, restarts bool) (*site, error) {
 	if restarts {
-		// Until then the reports are those of the sensors that the new launcher replaces.
-		pause := 3*s.loadInterval() + time.Second
-		r.say("waiting %v for the sensors to restart", pause)
-		time.Sleep(pause)
+		r.settle(s, "restart its sensor") // until then the reports are the old one's
 	}
 	silent, err := r.await(s, "report", func(h *host) bool {
 		return unready(h) && (len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(name string) bool { return sameHost(name, h.name) }))

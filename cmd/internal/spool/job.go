@@ -19,6 +19,17 @@ import (
 
 var jobDirName = regexp.MustCompile(`^([0-9]+)\.[0-9]+$`)
 
+// The pipes by which the prolog's launcher has the sensor start the prolog.
+const (
+	RelayPipe = "gpusensor.relay" // in the host's directory
+	ReplyPipe = "gpusensor.reply" // in the job's
+)
+
+// JobDir returns the directory of the job and task that name stands for, such as 12.1.
+func JobDir(spool, name string) (string, bool) {
+	return filepath.Join(spool, jobsDir, name), jobDirName.MatchString(name)
+}
+
 // OwnJob is the job whose prolog this process is.
 type OwnJob struct {
 	Number   string
@@ -28,8 +39,9 @@ type OwnJob struct {
 }
 
 // Enter makes dir the working directory, and proves that it is this job's: only the admin user
-// or root can have made it, and the shepherd that it names started this process.
-func Enter(dir string, admin int) (*OwnJob, error) {
+// or root can have made it, and the shepherd that it names started this process. A submitter
+// can forge dir. If the sensor has relayed the request, the launcher has made that last check.
+func Enter(dir string, admin int, relayed bool) (*OwnJob, error) {
 	if err := os.Chdir(dir); err != nil {
 		return nil, fmt.Errorf("no job directory in SGE_JOB_SPOOL_DIR: %w", err)
 	}
@@ -46,10 +58,10 @@ func Enter(dir string, admin int) (*OwnJob, error) {
 		return nil, fmt.Errorf("%s is not a job directory of this cell", dir)
 	}
 	j := &OwnJob{Number: name[1], Spool: filepath.Dir(filepath.Dir(dir)), dir: dir, shepherd: shepherd{PID: readNumber(dir, "pid")}}
-	if proc.Ancestor(os.Getppid(), func(pid int, stat proc.Stat) bool {
+	if stat, visible := proc.ReadStat(j.shepherd.PID); visible {
 		j.shepherd.Started = stat.Started
-		return pid == j.shepherd.PID
-	}) == 0 {
+	}
+	if !relayed && !proc.DescendsFrom(j.shepherd.PID) {
 		return nil, fmt.Errorf("%s is the directory of another job", dir)
 	}
 	return j, nil

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"os"
@@ -46,7 +47,7 @@ func start(setup Setup) (*process, error) {
 	p.cmd = &exec.Cmd{
 		Path:       "/proc/self/exe", // this very release, even after an upgrade
 		Args:       []string{"gpusensor", Argument},
-		Env:        append(os.Environ(), "GOTRACEBACK=none", "GOMAXPROCS=1"),
+		Env:        append(os.Environ(), "GOMAXPROCS=1"),
 		Dir:        "/",
 		Stderr:     &p.stderr,
 		ExtraFiles: []*os.File{requestsIn, messagesOut},
@@ -115,22 +116,27 @@ func (p *process) gone() bool {
 	}
 }
 
-var fatalLine = regexp.MustCompile(`SIG[A-Z]+: .*|panic: .*|fatal error: .*|symbol lookup error.*`)
-
 // cause says why the process ended. It may be called once that has happened.
 func (p *process) cause() string {
-	if line := fatalLine.Find(p.stderr); line != nil {
-		return string(line)
-	}
-	return p.cmd.ProcessState.String()
+	return cmp.Or(p.stderr.found, p.cmd.ProcessState.String())
 }
 
-// lastWords keeps the end of what is written to it.
-type lastWords []byte
+var fatalLine = regexp.MustCompile(`(SIG[A-Z]+: .*|panic: .*|fatal error: .*|symbol lookup error.*)\n`)
+
+// lastWords picks the line that names a crash out of the library's chatter and the stack traces.
+type lastWords struct {
+	recent []byte
+	found  string
+}
 
 func (w *lastWords) Write(data []byte) (int, error) {
-	const keep = 4096
-	*w = append(*w, data...)
-	*w = (*w)[max(0, len(*w)-keep):]
+	const longestLine = 512
+	if w.found == "" {
+		w.recent = append(w.recent, data...)
+		if match := fatalLine.FindSubmatch(w.recent); match != nil {
+			w.found = string(match[1])
+		}
+		w.recent = w.recent[max(0, len(w.recent)-longestLine):]
+	}
 	return len(data), nil
 }

@@ -1,0 +1,13 @@
+version: "2"
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, revive, testifylint, unconvert, unparam, usestdlibvars]
+  settings:
+    errcheck:
+      # Printing to a terminal, and closing or removing what was only read or is temporary.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (io.Closer).Close, os.RemoveAll]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,113 @@
+//go:build bench
+
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/rig"
+)
+
+var (
+	requests = flag.Int("requests", 1_000_000, "the least number of requests in the soak")
+	faults   = flag.Int("faults", 1000, "the number of faults in the soak")
+	seed     = flag.Uint64("seed", 1, "chooses the faults")
+)
+
+type footprint struct {
+	mib                             float64
+	descriptors, threads, processes int
+}
+
+func measure(pid int) footprint {
+	return footprint{
+		pssMiB(pid),
+		family(pid, func(pid int) int {
+			open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+			return len(open)
+		}),
+		family(pid, func(pid int) int { return rig.Figure(pid, "status", "Threads") }),
+		family(pid, func(int) int { return 1 }),
+	}
+}
+
+func TestSoak(t *testing.T) {
+	settings := []string{`interval = "20ms"`, `window = "160ms"`, `timeout = "300ms"`}
+	h := rig.NewHost(t, "h100x8", settings...).Schedule()
+	s := rig.Start(t, alone(t, h))
+	random := rand.New(rand.NewPCG(*seed, 0))
+
+	asked, checked := 0, ""
+	ask := func(n int) {
+		for ; n > 0; n-- {
+			s.Send("\n")
+			if reply := s.Receive(); string(reply) != checked { // the same bytes need no second look
+				checked = string(reply)
+				rig.Parse(t, checked)
+			}
+			asked++
+		}
+	}
+	// suffer goes through one fault, seeing it reported and then gone.
+	suffer := func(cause, cure func(), symptom string) {
+		cause()
+		if symptom != "" {
+			s.Await(symptom)
+		}
+		ask(*requests / *faults / 2)
+		cure()
+		ask(*requests / *faults / 2 + 1)
+		s.Await("gpu_status:ok", "gpu:8")
+	}
+	change := func(line string, args ...any) func() { return func() { h.Change(line, args...) } }
+	configure := func(line string) func() { return func() { h.Configure(append(settings, line)...) } }
+	calls := []string{"GetCount", "GetMemoryInfo", "GetSamples", "EventSetWait", "*"}
+
+	var early footprint
+	s.Await("gpu:8")
+	for i := range *faults {
+		switch card, call := random.IntN(8), calls[random.IntN(len(calls))]; random.IntN(8) {
+		case 0:
+			suffer(change("driver hang=%s", call), change("driver hang="), "gpu_status:hung")
+		case 1:
+			suffer(change("driver wedge=%s", call), change("driver wedge="), "gpu_status:hung")
+		case 2:
+			suffer(change("driver crash=%s", call), change("driver crash="), "gpu_status:crashed")
+		case 3:
+			suffer(func() {
+				for _, worker := range s.Workers() {
+					_ = syscall.Kill(worker, syscall.SIGKILL)
+				}
+			}, func() {}, "")
+		case 4:
+			suffer(change("gpu %d lost=1", card), change("gpu %d lost=0", card), "gpu_failed:1")
+		case 5:
+			suffer(change("gpu %d hang=GetSamples", card), change("gpu %d hang=", card), "gpu_failed:1")
+		case 6:
+			suffer(configure("nonsense ="), configure(""), "gpu_status:bad_config")
+		case 7:
+			suffer(configure(fmt.Sprintf("[rename]\nh100 = 'x%d'", i)), configure(""), fmt.Sprintf("gpu.x%d:8", i))
+		}
+		if i == *faults/5 {
+			early = measure(s.Cmd.Process.Pid)
+		}
+	}
+	late := measure(s.Cmd.Process.Pid)
+	t.Logf("%d requests, %d faults; after a fifth %+v, at the end %+v", asked, *faults, early, late)
+	s.Quit()
+
+	// The slack is for a worker's age, a file that is open at the moment, and threads that the Go runtime keeps.
+	require.GreaterOrEqual(t, asked, *requests)
+	require.Less(t, late.mib, 25.0)
+	require.Less(t, late.mib, early.mib+5)
+	require.LessOrEqual(t, late.descriptors, early.descriptors+4)
+	require.LessOrEqual(t, late.threads, early.threads+10)
+	require.LessOrEqual(t, late.processes, 2)
+}

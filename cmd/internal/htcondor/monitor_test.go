@@ -1,0 +1,37 @@
+package htcondor
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/rig"
+)
+
+func TestSharedName(t *testing.T) {
+	for want, names := range map[string][]string{
+		"Tesla K10":        {"Tesla K10.G1.8GB", "Tesla K10.G2.8GB"},
+		"Tesla K40":        {"Tesla K40c", "Tesla K40m"},
+		"NVIDIA A100":      {"NVIDIA A100-SXM4-40GB", "NVIDIA A100 80GB PCIe"},
+		"NVIDIA A100-SXM4": {"NVIDIA A100-SXM4-40GB", "NVIDIA A100-SXM4-80GB"},
+		"Tesla T4":         {"Tesla T4", "Tesla T4"},
+	} {
+		require.Equal(t, want, sharedName(names))
+	}
+}
+
+func TestGPUJobsWaitWhileTheOfflineListCannotBeSet(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	var o offlineList
+	dir := t.TempDir()
+	ready, err := o.sync(dir, nil)
+	require.True(t, ready)
+	require.NoError(t, err, "a healthy host needs no reconfig")
+
+	for range 2 {
+		ready, err = o.sync(dir, []string{"GPU-1", "GPU-2"})
+		require.False(t, ready)
+		require.ErrorContains(t, err, "condor_reconfig")
+	}
+	require.Equal(t, "GPUSENSOR_OFFLINE = GPU-1, GPU-2\n", rig.Read(offlineFile(dir)))
+}

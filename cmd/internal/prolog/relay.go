@@ -1,0 +1,73 @@
+package prolog
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/spool"
+	"gpusensor/cmd/internal/state"
+)
+
+// Relay runs in the sensor, and starts the prolog of each job whose launcher asks for that.
+//
+// execd puts a job's resource limits on its prolog too, and no Go program starts within an
+// h_vmem of a gigabyte. The launcher then writes the job's name to a pipe that only the admin user can open.
+func Relay(origin state.Origin) error {
+	info, err := os.Stat(origin.Spool)
+	if err != nil {
+		return err
+	}
+	uid, gid := safefile.Owner(info)
+	requests, err := openRelay(filepath.Join(origin.Spool, spool.RelayPipe), uid)
+	if err != nil {
+		return err
+	}
+	defer requests.Close()
+
+	names := bufio.NewScanner(requests)
+	for names.Scan() {
+		dir, ok := spool.JobDir(origin.Spool, names.Text())
+		if !ok {
+			continue
+		}
+		cmd := &exec.Cmd{
+			Path: filepath.Join(origin.Common, gridengine.PrologLauncher),
+			Args: []string{"prolog", "--relayed", config.Source{}.Defaults().Report.Host},
+			Env:  []string{"SGE_JOB_SPOOL_DIR=" + dir},
+		}
+		if os.Geteuid() == 0 {
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
+		}
+		go func() { _ = cmd.Run() }() // the launcher that asked hears the outcome, or gives up
+	}
+	return names.Err()
+}
+
+// openRelay acts as the spool's owner, since root may have no rights on a file server.
+func openRelay(path string, owner int) (*os.File, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Setfsuid(owner) // for this thread alone; it reports no failure
+	defer func() { _ = unix.Setfsuid(os.Geteuid()) }()
+
+	_ = syscall.Mkfifo(path, 0o600) // it stays from one sensor to the next, so that a waiting launcher is heard
+	f, err := os.OpenFile(path, os.O_RDWR|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err != nil || info.Mode() != os.ModeNamedPipe|0o600 {
+		_ = f.Close()
+		return nil, fmt.Errorf("%s is not a private pipe: remove it", path)
+	}
+	return f, nil
+}

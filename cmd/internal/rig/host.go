@@ -1,0 +1,123 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Host is a simulated host, with its own fake library, sysfs, settings and state.
+type Host struct {
+	Dir   string
+	t     testing.TB
+	paths string // the settings that point into Dir
+}
+
+// NewHost lays out one of testdata/hosts, with the given lines added to its settings.
+func NewHost(t testing.TB, name string, settings ...string) *Host {
+	t.Helper()
+	return NewHostIn(t, TempDir(t), name, settings...)
+}
+
+// NewHostIn is NewHost in a directory of the caller's choice.
+func NewHostIn(t testing.TB, dir, name string, settings ...string) *Host {
+	t.Helper()
+	h := &Host{Dir: dir, t: t}
+	h.simulate(filepath.Join(Root, "testdata/hosts", name), dir)
+	h.paths = Read(h.Settings())
+	h.Configure(settings...)
+	return h
+}
+
+func (h *Host) simulate(args ...string) {
+	h.t.Helper()
+	Must(h.t, Command(h.t, filepath.Join(Root, "scripts/simulate.sh"), args...))
+}
+
+// Path returns a path in the host's directory.
+func (h *Host) Path(name string) string { return filepath.Join(h.Dir, name) }
+
+// Settings returns the path of the settings file.
+func (h *Host) Settings() string { return h.Path("gpusensor.toml") }
+
+// Configure replaces the lines that were added to the settings.
+func (h *Host) Configure(settings ...string) {
+	h.t.Helper()
+	Write(h.t, h.Settings(), h.paths+strings.Join(settings, "\n")+"\n", 0o644)
+}
+
+var changesLayout = regexp.MustCompile(`^pci |absent=|version=|name=`)
+
+// Change adds a line to the host file.
+func (h *Host) Change(line string, args ...any) {
+	h.t.Helper()
+	f, err := os.OpenFile(h.Path("host"), os.O_WRONLY|os.O_APPEND, 0)
+	require.NoError(h.t, err)
+	_, err = fmt.Fprintf(f, line+"\n", args...)
+	require.NoError(h.t, err)
+	require.NoError(h.t, f.Close())
+	if changesLayout.MatchString(line) {
+		h.simulate(h.Dir)
+	}
+}
+
+// Command prepares the binary to run on the host.
+func (h *Host) Command(args ...string) *exec.Cmd {
+	cmd := Command(h.t, Binary, args...)
+	cmd.Env, cmd.Dir = append(cmd.Env, "GPUSENSOR_CONFIG="+h.Settings()), h.Dir
+	return cmd
+}
+
+// Try runs the binary.
+func (h *Host) Try(args ...string) Result {
+	h.t.Helper()
+	return Try(h.t, h.Command(args...))
+}
+
+// Run runs the binary, which has to succeed.
+func (h *Host) Run(args ...string) string {
+	h.t.Helper()
+	return Must(h.t, h.Command(args...))
+}
+
+// Schedule makes the host's directory look like execd's, so that a sensor started there publishes.
+func (h *Host) Schedule() *Host {
+	require.NoError(h.t, os.MkdirAll(h.Path("active_jobs"), 0o755))
+	return h
+}
+
+// Process starts a process that does nothing, under the given name.
+func Process(t testing.TB, name string) *os.Process {
+	t.Helper()
+	cmd := Command(t, "sleep", "600")
+	cmd.Args[0] = name
+	require.NoError(t, cmd.Start())
+	go func() { _ = cmd.Wait() }()
+	return cmd.Process
+}
+
+// Children returns the processes whose parent is pid, dead but unreaped ones too.
+func Children(pid int) (children []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		for field := range strings.FieldsSeq(Read(list)) {
+			child, _ := strconv.Atoi(field)
+			children = append(children, child)
+		}
+	}
+	return children
+}
+
+// Figure returns the number on the line of a /proc file that begins with key, or 0.
+func Figure(pid int, file, key string) (n int) {
+	_, rest, _ := strings.Cut(Read(fmt.Sprintf("/proc/%d/%s", pid, file)), "\n"+key+":")
+	_, _ = fmt.Sscan(rest, &n)
+	return n
+}

@@ -1,0 +1,73 @@
+package spool
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/proc"
+	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/sensor"
+)
+
+func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
+	dir := t.TempDir()
+	path := func(name string) string { return filepath.Join(dir, jobsDir, name) }
+	me, dead := strconv.Itoa(os.Getpid())+"\n", "4194305\n"
+	for name, content := range map[string]string{
+		"1.1/pid": me, "1.1/addgrpid": "100\n", "1.1/1.node1/pid": me, "1.1/1.node1/addgrpid": "101", "1.1/2.node1/pid": dead, "1.1/2.node1/addgrpid": "102",
+		"2.1/pid": dead, "2.1/addgrpid": "103", "3.1/pid": me, "4.1/pid": me, "5.1/config": "", "6.1/pid": me, "6.1/addgrpid": "104",
+	} {
+		rig.Write(t, path(name), content, 0o644)
+	}
+	stat, _ := proc.ReadStat(os.Getpid())
+	grant := sensor.Grant{Devices: []string{"GPU-1"}}
+	require.NoError(t, state.Save(path("3.1/"+grantFile), grantRecord{grant, shepherd{os.Getpid(), stat.Started}}))
+	require.NoError(t, state.Save(path("4.1/"+grantFile), grantRecord{grant, shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
+	require.NoError(t, os.Chtimes(path("6.1"), time.Time{}, time.Now().Add(-time.Hour)))
+
+	var r Reader
+	for range 2 {
+		jobs, err := r.Jobs(dir)
+		require.NoError(t, err)
+		require.Equal(t, []sensor.Job{{ID: "1.1", Groups: []uint32{100, 101}}, {ID: "3.1", Grant: &grant}, {ID: "5.1"}, {ID: "6.1", Groups: []uint32{104}}}, jobs)
+	}
+
+	rig.Write(t, path("6.1/"+grantFile), "{", 0o644)
+	_, err := r.Jobs(dir)
+	require.ErrorContains(t, err, "damaged", "a grant that cannot be read may be for any card")
+}
+
+func TestGrantOfFormatVersion1Opens(t *testing.T) {
+	record, err := state.Load[grantRecord]("../../../testdata/stored/v1/grant.json")
+	require.NoError(t, err)
+	require.Equal(t, &grantRecord{
+		sensor.Grant{Devices: []string{"GPU-1"}, ShareBytes: 1024, Booked: map[string]int{"a100": 1}}, shepherd{PID: 42, Started: 7},
+	}, record)
+}
+
+func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
+	require.Equal(t, 5, parseSlots("n1 2 a.q@n1 UNDEFINED\nn2 8 a.q@n2 UNDEFINED\nn1 3 b.q@n1 UNDEFINED\n"))
+}
+
+func FuzzSpoolFiles(f *testing.F) {
+	for _, seed := range []string{"123\n", "-1", "n1 2 q UNDEFINED\n", `{"version":1,"data":{"devices":["a"],"shepherd":{"pid":-1}}}`} {
+		f.Add(seed)
+	}
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		require.Positive(t, parseSlots(text))
+		for _, name := range []string{"pid", "addgrpid", grantFile} {
+			rig.Write(t, filepath.Join(dir, jobsDir, "1.1", name), text, 0o644)
+		}
+		jobs, _ := new(Reader).Jobs(dir)
+		for _, j := range jobs {
+			require.NotContains(t, j.Groups, uint32(0), "root's group would make every daemon a job")
+		}
+	})
+}

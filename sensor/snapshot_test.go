@@ -1,0 +1,151 @@
+package sensor
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const gib = 1 << 30
+
+var (
+	noon   = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	policy = Policy{IdleMemory: gib / 2, MaxShares: 3, FatalXids: []int{79}}
+	kinds  = map[string]Device{
+		"t4":   spec("Tesla T4", 15, Capability{7, 5}, 2560, 1590, 5001, 256),
+		"a10":  spec("NVIDIA A10", 22, Capability{8, 6}, 9216, 1695, 6251, 384),
+		"v100": spec("Tesla V100-SXM2-32GB", 32, Capability{7, 0}, 5120, 1530, 877, 4096),
+		"a100": spec("NVIDIA A100-SXM4-40GB", 40, Capability{8, 0}, 6912, 1410, 1215, 5120),
+		"big":  spec("NVIDIA A100-SXM4-80GB", 80, Capability{8, 0}, 6912, 1410, 1593, 5120),
+		"l40s": spec("NVIDIA L40S", 45, Capability{8, 9}, 18176, 2520, 9001, 384),
+	}
+)
+
+func spec(name string, size uint64, cc Capability, cores, clock, memClock, bits int) Device {
+	return Device{
+		Identity: Identity{Name: name}, Capability: &cc, Cores: &cores, MaxClockMHz: &clock, MaxMemClockMHz: &memClock, MemBusBits: &bits,
+		Usage: Usage{Listed: true, Memory: &Memory{Total: size * gib, Free: size * gib, Used: new(uint64(0))}},
+	}
+}
+
+// reading has a card of each named kind, whose UUIDs are "0", "1" and so on.
+func reading(names ...string) Reading {
+	r := Reading{Time: noon, Driver: Driver{Status: OK}}
+	for i, name := range names {
+		d := kinds[name]
+		d.Index, d.UUID, d.BusID = i, fmt.Sprint(i), fmt.Sprintf("0000:%02x:00.0", i)
+		r.Devices, r.Bus = append(r.Devices, d), append(r.Bus, BusCard{BusID: d.BusID, NUMA: new(i / 4)})
+	}
+	return r
+}
+
+func states(s *Snapshot) (all []State) {
+	for _, c := range s.Cards {
+		all = append(all, c.State)
+	}
+	return all
+}
+
+func granted(id string, gid uint32, g Grant) Job {
+	return Job{ID: id, Groups: []uint32{gid}, Grant: &g}
+}
+
+func TestStrangerNeedsTwoReadingsRunning(t *testing.T) {
+	clear, taken := reading("t4"), reading("t4")
+	taken.Devices[0].Processes = []Process{{PID: 7}}
+	require.Equal(t, []State{Busy}, states(Decide(taken, Claims{}, policy, nil)), "a first reading counts alone")
+
+	s := Decide(clear, Claims{}, policy, nil)
+	require.Equal(t, []State{Busy}, states(Decide(taken, Claims{}, policy, s.Recollection())))
+	for i, step := range []struct {
+		r    Reading
+		want State
+	}{{taken, Free}, {clear, Free}, {taken, Free}, {taken, Busy}, {taken, Busy}, {clear, Free}} {
+		s = Decide(step.r, Claims{}, policy, s)
+		require.Equal(t, []State{step.want}, states(s), i)
+		_, err := s.Choose(Request{Cards: 1})
+		require.Equal(t, len(step.r.Devices[0].Processes) > 0, err != nil, "one reading is enough to keep a card from a job")
+	}
+	require.Empty(t, taken.Devices[0].Processes[0].Job, "the reading is not changed")
+}
+
+func TestWhoIsOnACard(t *testing.T) {
+	r := reading("t4", "t4", "t4", "t4", "t4", "t4", "t4")
+	r.Devices[0].Processes = []Process{{PID: 1, Groups: []uint32{5, 100}}}
+	r.Devices[1].Processes = []Process{{PID: 2, Groups: []uint32{101}}}
+	r.Devices[2].Processes = []Process{{PID: 3, Name: "miner"}}
+	for i := 3; i < 7; i++ {
+		r.Devices[i].Memory = &Memory{Total: 15 * gib, Used: new(uint64(gib))}
+	}
+	r.Devices[4].SystemMemory, r.Devices[5].Memory.Used, r.Devices[6].Listed = true, nil, false
+	s := Decide(r, Claims{Jobs: []Job{{ID: "8.1", Groups: []uint32{100}}, granted("9.1", 101, Grant{Devices: []string{"2"}})}}, policy, nil)
+
+	require.Equal(t, []State{InJob, Busy, InJob, Busy, Free, Free, Free}, states(s))
+	require.Equal(t, "in use by job 8.1", s.Cards[0].Reason)
+	require.Equal(t, "process 2 belongs to job 9.1, which was not granted it", s.Cards[1].Reason)
+	require.Equal(t, []string{"stranger on a granted card: process 3 (miner) belongs to no job"}, s.Cards[2].Warnings)
+}
+
+func TestOfferDipsOnlyWhenTheBooksAreWrong(t *testing.T) {
+	holds := func(booked map[string]int, uuids ...string) Claims {
+		return Claims{Jobs: []Job{granted("1.1", 100, Grant{Devices: uuids, Booked: booked})}}
+	}
+	o := Decide(reading("t4", "t4"), holds(nil, "0", "1"), policy, nil).Offer
+	require.Equal(t, []int{2, 2}, []int{o.Cards, o.ByModel["t4"]})
+	require.Equal(t, []string{"t4"}, o.Models)
+
+	drained := holds(nil, "0")
+	drained.Drains = map[string]Drain{"2": {}}
+	o = Decide(reading("t4", "t4", "t4"), drained, policy, nil).Offer
+	require.Equal(t, []int{1, 2}, []int{o.Cards, o.ByModel["t4"]})
+
+	mixed := reading("a100", "a100", "t4")
+	o = Decide(mixed, holds(nil, "0", "1"), policy, nil).Offer
+	require.Equal(t, map[string]int{"a100": 0, "t4": 1}, o.ByModel)
+	require.Equal(t, 3, o.Cards)
+	require.InDelta(t, 15*gib, *o.Memory, 0)
+	require.Equal(t, map[string]int{"a100": 1, "t4": 1}, Decide(mixed, holds(map[string]int{"a100": 1}, "0", "1"), policy, nil).Offer.ByModel)
+
+	o = Decide(reading("a100", "big"), holds(nil, "1"), policy, nil).Offer
+	require.InDelta(t, 40*gib, *o.Memory, 0, "one model in two sizes is a mixed host")
+}
+
+func TestOfferAfterARefusal(t *testing.T) {
+	r := reading("big", "l40s", "big")
+	claims := Claims{Jobs: []Job{granted("1.1", 100, Grant{Devices: []string{"2"}})}, Refused: noon.Add(-9 * time.Minute)}
+	o := Decide(r, claims, policy, nil).Offer
+	require.Equal(t, 2, o.Cards)
+	require.Empty(t, o.Models)
+	require.Equal(t, []float64{45 * gib, 8.0, 19.5, 864.1}, []float64{*o.Memory, *o.Capability, *o.TFlops, *o.Bandwidth})
+
+	broken := policy
+	broken.Problem = "bad key"
+	require.Zero(t, Decide(r, claims, broken, nil).Offer.Cards, "the prolog would refuse every job")
+
+	claims.Refused = noon.Add(-10 * time.Minute)
+	o = Decide(r, claims, broken, nil).Offer
+	require.Equal(t, 3, o.Cards)
+	require.Equal(t, []string{"a100", "l40s"}, o.Models)
+}
+
+func TestScoreRanksAsUsersWould(t *testing.T) {
+	s := Decide(reading("t4", "v100", "a10", "a100", "l40s"), Claims{}, policy, nil)
+	for i := 1; i < len(s.Cards); i++ {
+		require.Greater(t, *s.Cards[i].Score, *s.Cards[i-1].Score, s.Cards[i].Model)
+	}
+}
+
+func TestOtherXidWarnsForAnHour(t *testing.T) {
+	r := reading("t4")
+	r.Devices[0].Health.Xids = []int{31}
+	s := Decide(r, Claims{}, policy, nil)
+	r = reading("t4")
+	r.Time = noon.Add(59 * time.Minute)
+	s = Decide(r, Claims{}, policy, s)
+	require.Equal(t, []string{"Xid 31 at 2026-01-01T12:00:00Z"}, s.Cards[0].Warnings)
+	require.Equal(t, Free, s.Cards[0].State)
+	r.Time = noon.Add(time.Hour)
+	require.Empty(t, Decide(r, Claims{}, policy, s).Cards[0].Warnings)
+}
