@@ -45,7 +45,7 @@ func (o Options) table() []value {
 func Report(s *sensor.Snapshot, o Options) []byte {
 	out := append(make([]byte, 0, 1024+512*len(s.Cards)), "begin\n"...)
 	line := func(text string, name ...string) {
-		if text == "" {
+		if text == "" || len(text) > maxValueLength {
 			return
 		}
 		out = append(append(out, o.Host...), ':')

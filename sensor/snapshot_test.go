@@ -53,16 +53,16 @@ func granted(id string, gid uint32, g Grant) Job {
 }
 
 func TestStrangerNeedsTwoReadingsRunning(t *testing.T) {
-	clear, taken := reading("t4"), reading("t4")
+	idle, taken := reading("t4"), reading("t4")
 	taken.Devices[0].Processes = []Process{{PID: 7}}
 	require.Equal(t, []State{Busy}, states(Decide(taken, Claims{}, policy, nil)), "a first reading counts alone")
 
-	s := Decide(clear, Claims{}, policy, nil)
+	s := Decide(idle, Claims{}, policy, nil)
 	require.Equal(t, []State{Busy}, states(Decide(taken, Claims{}, policy, s.Recollection())))
 	for i, step := range []struct {
 		r    Reading
 		want State
-	}{{taken, Free}, {clear, Free}, {taken, Free}, {taken, Busy}, {taken, Busy}, {clear, Free}} {
+	}{{taken, Free}, {idle, Free}, {taken, Free}, {taken, Busy}, {taken, Busy}, {idle, Free}} {
 		s = Decide(step.r, Claims{}, policy, s)
 		require.Equal(t, []State{step.want}, states(s), i)
 		_, err := s.Choose(Request{Cards: 1})
