@@ -75,6 +75,7 @@ func TestDocumentedMonitoringLines(t *testing.T) {
 	rig.Write(t, h.Path("root/usr/sbin/sendmail"), "#!/bin/sh\ncat >"+h.Path("mail.new")+" && mv "+h.Path("mail.new")+" "+h.Path("mail")+"\n", 0o755)
 	rig.Write(t, h.Path("logs/keep"), "", 0o644)
 	rig.Write(t, h.Path("objects.cfg"), documented(t, "monitoring.md", "define command")+strings.ReplaceAll(`
+		define contact {;contact_name c;host_notification_commands check_gpu;service_notification_commands check_gpu;}
 		define host {;host_name n;max_check_attempts 1;}
 		define service {;host_name n;service_description gpu;check_command check_gpu;max_check_attempts 1;check_interval 1;}
 		`, ";", "\n"), 0o644)
