@@ -41,7 +41,7 @@ lint:
 	scripts/install-tools.sh $(TOOLS) lint
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/bin/golangci-lint run --build-tags $(TAGS)
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run scripts/*.sh cmd/internal/setup/*.sh
 
 fuzz:
 	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -95,7 +96,7 @@ func checkCard(c *sensor.Card, limits Limits, add func(Verdict, string)) {
 
 func census(s *sensor.Snapshot) string {
 	if len(s.Cards) == 0 {
-		return "no NVIDIA card on this host"
+		return cmp.Or(s.Reason, "no NVIDIA card on this host")
 	}
 	var counts []string
 	for _, state := range states {

@@ -1,9 +1,7 @@
 package nvmlx
 
 import (
-	"encoding/binary"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -13,11 +11,9 @@ import (
 
 const lostReason = "the card is lost (it has fallen off the bus or stopped answering)"
 
-// superchip matches Grace systems, whose memory the operating system manages, on drivers too old to say so.
-var superchip = regexp.MustCompile(`\bG[HB][0-9]+\b`)
-
 // card is read in a goroutine of its own, one at a time, so that a call that blocks costs one thread and one card.
 type card struct {
+	index  int
 	handle nvml.Device
 	*caller
 	answer chan sensor.Device // nil unless a read is under way
@@ -27,9 +23,10 @@ type card struct {
 	complete     bool          // no call for fixed failed in a way that may pass
 	watched      bool
 	core, memory ring
+	health       sensor.Health // a call that fails leaves the last answer standing
 }
 
-func (c *card) ask(events nvml.EventSet, grain time.Duration) {
+func (c *card) ask(events *events, grain time.Duration) {
 	if c.late && len(c.answer) > 0 {
 		c.answer = nil // its figures are too old to use
 	}
@@ -56,21 +53,42 @@ func (c *card) await(patience time.Duration, poll <-chan time.Time) (sensor.Devi
 	}
 }
 
-func (c *card) read(events nvml.EventSet, grain time.Duration) sensor.Device {
-	h := c.handle
+// open reports whether the card can be read, and else says why not.
+func (c *card) open() (sensor.Device, bool) {
 	c.gone, c.reset = false, false
-	mig := false
+	handle := get(c.caller, "nvmlDeviceGetHandleByIndex_v2", func() (nvml.Device, nvml.Return) { return c.lib.DeviceGetHandleByIndex(c.index) })
+	switch {
+	case handle != nil:
+		if *handle != c.handle {
+			c.handle, c.complete, c.watched = *handle, false, false
+			c.core, c.memory, c.health = ring{}, ring{}, sensor.Health{}
+		}
+		return sensor.Device{}, true
+	case c.last == nvml.ERROR_NO_PERMISSION:
+		return sensor.Device{Denied: true}, false
+	case c.gone:
+		return sensor.Device{Lost: lostReason}, false
+	}
+	return sensor.Device{Lost: fmt.Sprintf("the driver cannot open the card (NVML error %d)", int(c.last))}, false
+}
+
+func (c *card) read(events *events, grain time.Duration) sensor.Device {
+	if d, ok := c.open(); !ok {
+		return d
+	}
+	h, mig := c.handle, c.fixed.MIG
 	c.do("nvmlDeviceGetMigMode", func() nvml.Return {
 		current, _, ret := h.GetMigMode()
-		mig = ret == nvml.SUCCESS && current == nvml.DEVICE_MIG_ENABLE
+		if ret == nvml.SUCCESS {
+			mig = current == nvml.DEVICE_MIG_ENABLE
+		}
 		return ret
 	})
 	if !c.gone && (!c.complete || mig != c.fixed.MIG) {
 		c.describe(mig)
 	}
-	if events != nil && !c.watched {
-		c.do("nvmlDeviceRegisterEvents", func() nvml.Return { return h.RegisterEvents(nvml.EventTypeXidCriticalError, events) })
-		c.watched = c.settled()
+	if !c.watched && c.fixed.UUID != "" {
+		c.watched = events.watch(c.caller, h, c.fixed.UUID)
 	}
 
 	d := c.fixed
@@ -81,12 +99,15 @@ func (c *card) read(events nvml.EventSet, grain time.Duration) sensor.Device {
 	d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage)
 	d.FanPercent = getInt(c.caller, "nvmlDeviceGetFanSpeed", h.GetFanSpeed)
 	d.ClockMHz = getInt(c.caller, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_GRAPHICS) })
-	d.ComputeMode = getInt(c.caller, "nvmlDeviceGetComputeMode", h.GetComputeMode)
-	d.Health = c.readHealth()
+	if mode := getInt(c.caller, "nvmlDeviceGetComputeMode", h.GetComputeMode); c.settled() {
+		c.fixed.ComputeMode, d.ComputeMode = mode, mode
+	}
+	c.readHealth(&c.health)
+	d.Health = c.health
 	if d.MIG {
 		d.Instances = c.readInstances()
 	} else {
-		d.Processes, d.Listed = c.readProcesses(h)
+		c.readProcesses(h, &d.Usage)
 		d.Activity = c.readActivity(grain)
 	}
 
@@ -101,79 +122,6 @@ func (c *card) read(events nvml.EventSet, grain time.Duration) sensor.Device {
 		d.Lost = "the driver does not give the card's UUID"
 	}
 	return d
-}
-
-// settled reports whether asking the last question again would get the same answer.
-func (c *caller) settled() bool {
-	return c.last == nvml.SUCCESS || c.last == nvml.ERROR_NOT_SUPPORTED ||
-		c.last == nvml.ERROR_FUNCTION_NOT_FOUND || c.last == nvml.ERROR_NO_PERMISSION
-}
-
-func (c *card) describe(mig bool) {
-	h, d := c.handle, sensor.Device{Identity: sensor.Identity{MIG: mig}}
-	figure := func(symbol string, call func() (uint32, nvml.Return)) *int {
-		if value := getInt(c.caller, symbol, call); value != nil && *value > 0 {
-			return value
-		}
-		return nil
-	}
-	maxClock := func(clock nvml.ClockType) *int {
-		return figure("nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return h.GetMaxClockInfo(clock) })
-	}
-	c.complete = true
-	for _, step := range []func(){
-		func() { d.UUID = getText(c.caller, "nvmlDeviceGetUUID", h.GetUUID) },
-		func() { d.Name = getText(c.caller, "nvmlDeviceGetName", h.GetName) },
-		func() {
-			if pci := get(c.caller, "nvmlDeviceGetPciInfo_v3", h.GetPciInfo); pci != nil {
-				d.BusID = busID(pci)
-			}
-		},
-		func() {
-			d.Capability = get(c.caller, "nvmlDeviceGetCudaComputeCapability", func() (sensor.Capability, nvml.Return) {
-				major, minor, ret := h.GetCudaComputeCapability()
-				return sensor.Capability{Major: major, Minor: minor}, ret
-			})
-		},
-		func() {
-			d.Cores = figure("nvmlDeviceGetNumGpuCores", func() (uint32, nvml.Return) {
-				cores, ret := h.GetNumGpuCores()
-				return uint32(cores), ret
-			})
-		},
-		func() { d.MaxClockMHz = maxClock(nvml.CLOCK_SM) },
-		func() { d.MaxMemClockMHz = maxClock(nvml.CLOCK_MEM) },
-		func() { d.MemBusBits = figure("nvmlDeviceGetMemoryBusWidth", h.GetMemoryBusWidth) },
-		func() {
-			d.ECC = get(c.caller, "nvmlDeviceGetEccMode", func() (bool, nvml.Return) {
-				current, _, ret := h.GetEccMode()
-				return current == nvml.FEATURE_ENABLED, ret
-			})
-		},
-		func() {
-			d.SystemMemory = get(c.caller, "nvmlDeviceGetNumaNodeId", h.GetNumaNodeId) != nil || superchip.MatchString(d.Name)
-		},
-	} {
-		step()
-		c.complete = c.complete && c.settled()
-	}
-	if !c.gone {
-		c.fixed = d
-	}
-}
-
-func busID(pci *nvml.PciInfo) string {
-	var text []byte
-	for _, b := range pci.BusId {
-		if b == 0 {
-			break
-		}
-		text = append(text, byte(b))
-	}
-	if len(text) == 0 {
-		return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
-	}
-	return sensor.CanonicalBusID(string(text))
 }
 
 func (c *caller) readMemory(h nvml.Device) *sensor.Memory {
@@ -191,36 +139,4 @@ func (c *card) readTemperature() *int {
 		return new(int(t.Temperature))
 	}
 	return getInt(c.caller, "nvmlDeviceGetTemperature", func() (uint32, nvml.Return) { return c.handle.GetTemperature(nvml.TEMPERATURE_GPU) })
-}
-
-func (c *card) readHealth() (health sensor.Health) {
-	h := c.handle
-	eccCount := func(kind nvml.MemoryErrorType) *uint64 {
-		return get(c.caller, "nvmlDeviceGetTotalEccErrors", func() (uint64, nvml.Return) { return h.GetTotalEccErrors(kind, nvml.VOLATILE_ECC) })
-	}
-	health.CorrectedECC = eccCount(nvml.MEMORY_ERROR_TYPE_CORRECTED)
-	health.UncorrectedECC = eccCount(nvml.MEMORY_ERROR_TYPE_UNCORRECTED)
-	c.do("nvmlDeviceGetRemappedRows", func() nvml.Return {
-		_, _, pending, failed, ret := h.GetRemappedRows()
-		if ret == nvml.SUCCESS {
-			health.RemapPending, health.RemapFailed = pending, failed
-		}
-		return ret
-	})
-	if pending := get(c.caller, "nvmlDeviceGetRetiredPagesPendingStatus", h.GetRetiredPagesPendingStatus); pending != nil {
-		health.RetirePending = *pending == nvml.FEATURE_ENABLED
-	}
-	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
-	if c.do("nvmlDeviceGetFieldValues", func() nvml.Return { return h.GetFieldValues(fields) }) &&
-		nvml.Return(fields[0].NvmlReturn) == nvml.SUCCESS {
-		health.Recovery = int(binary.NativeEndian.Uint32(fields[0].Value[:]))
-	}
-	reasons := get(c.caller, "nvmlDeviceGetCurrentClocksEventReasons", h.GetCurrentClocksEventReasons)
-	if reasons == nil {
-		reasons = get(c.caller, "nvmlDeviceGetCurrentClocksThrottleReasons", h.GetCurrentClocksThrottleReasons)
-	}
-	if reasons != nil {
-		health.ClockReasons = *reasons
-	}
-	return health
 }

@@ -88,6 +88,12 @@ func (c *caller) do(symbol string, call func() nvml.Return) bool {
 	return c.last == nvml.SUCCESS
 }
 
+// settled reports whether asking the last question again would get the same answer.
+func (c *caller) settled() bool {
+	return c.last == nvml.SUCCESS || c.last == nvml.ERROR_NOT_SUPPORTED ||
+		c.last == nvml.ERROR_FUNCTION_NOT_FOUND || c.last == nvml.ERROR_NO_PERMISSION
+}
+
 // get returns the result of a call, or nil if there is none.
 func get[T any](c *caller, symbol string, call func() (T, nvml.Return)) *T {
 	var value T

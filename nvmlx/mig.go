@@ -24,20 +24,20 @@ func (c *card) readInstances() []sensor.Instance {
 			continue // indices have gaps
 		}
 		h := *handle
-		processes, listed := c.readProcesses(h)
 		// Each compute instance reports the whole memory of its GPU instance, so that is counted once.
 		id := get(c.caller, "nvmlDeviceGetGpuInstanceId", h.GetGpuInstanceId)
 		if id == nil {
 			continue
 		}
 		if at, seen := position[*id]; seen {
-			instances[at].Processes = append(instances[at].Processes, processes...)
+			c.readProcesses(h, &instances[at].Usage)
 			continue
 		}
 		in := sensor.Instance{
 			UUID:  getText(c.caller, "nvmlDeviceGetUUID", h.GetUUID),
-			Usage: sensor.Usage{Memory: c.readMemory(h), Processes: processes, Listed: listed},
+			Usage: sensor.Usage{Memory: c.readMemory(h)},
 		}
+		c.readProcesses(h, &in.Usage)
 		_, in.Profile, _ = strings.Cut(getText(c.caller, "nvmlDeviceGetName", h.GetName), "MIG ")
 		if attributes := get(c.caller, "nvmlDeviceGetAttributes_v2", h.GetAttributes); attributes != nil {
 			in.SMs = new(int(attributes.MultiprocessorCount))

@@ -10,7 +10,7 @@ import (
 
 // readProcesses merges the three lists of the driver. go-nvml calls the newest version of each
 // function that the library has, so that is the one to check for.
-func (c *caller) readProcesses(h nvml.Device) (processes []sensor.Process, listed bool) {
+func (c *caller) readProcesses(h nvml.Device, u *sensor.Usage) {
 	seen := map[uint32]bool{}
 	add := func(symbol string, call func() ([]nvml.ProcessInfo, nvml.Return), graphics bool) bool {
 		for _, version := range []string{"_v3", "_v2"} {
@@ -32,12 +32,12 @@ func (c *caller) readProcesses(h nvml.Device) (processes []sensor.Process, liste
 			if info.UsedGpuMemory != math.MaxUint64 {
 				p.Bytes = &info.UsedGpuMemory
 			}
-			processes = append(processes, p)
+			u.Processes = append(u.Processes, p)
 		}
 		return true
 	}
-	listed = add("nvmlDeviceGetComputeRunningProcesses", h.GetComputeRunningProcesses, false)
+	u.Listed = add("nvmlDeviceGetComputeRunningProcesses", h.GetComputeRunningProcesses, false)
+	u.ListFailed = !c.settled()
 	add("nvmlDeviceGetMPSComputeRunningProcesses", h.GetMPSComputeRunningProcesses, false)
 	add("nvmlDeviceGetGraphicsRunningProcesses", h.GetGraphicsRunningProcesses, true)
-	return processes, listed
 }

@@ -1,16 +1,10 @@
 package nvmlx
 
 import (
-	"fmt"
 	"time"
-
-	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"gpusensor/sensor"
 )
-
-// maxEvents bounds one reading's work when a card raises Xids without pause.
-const maxEvents = 1024
 
 // Options say how to take a reading.
 type Options struct {
@@ -24,21 +18,22 @@ type Options struct {
 type Reader struct {
 	name     string
 	progress func()
+	events   events
 	lib      *library
 	driver   *sensor.Driver // set once Init has succeeded
-	events   nvml.EventSet
-	cards    map[nvml.Device]*card
-	byIndex  map[int]*card
+	broken   bool           // the driver has failed since
+	cards    []*card
 }
 
-// NewReader returns a reader of the named library, which the first Read loads. progress is
-// called, from any goroutine, each time that a call returns.
-func NewReader(library string, progress func()) *Reader {
-	return &Reader{name: library, progress: progress, cards: map[nvml.Device]*card{}, byIndex: map[int]*card{}}
+// NewReader returns a reader of the named library, which the first Read loads. From any goroutine,
+// it calls progress each time that a call returns, and xid as soon as a card raises one.
+func NewReader(library string, progress func(), xid func(uuid string, code int)) *Reader {
+	return &Reader{name: library, progress: progress, events: events{report: xid}}
 }
 
-// Outdated reports whether the library has changed on disk. Only a new process can load the new one.
-func (r *Reader) Outdated() bool { return r.lib != nil && r.lib.replaced() }
+// Outdated reports whether it takes a new process to go on: the driver has gone from under this
+// one, or the library has changed on disk.
+func (r *Reader) Outdated() bool { return r.broken || r.lib != nil && r.lib.replaced() }
 
 // Read takes a reading, without the bus. It blocks for as long as the driver as a whole does.
 func (r *Reader) Read(o Options) sensor.Reading {
@@ -49,21 +44,20 @@ func (r *Reader) Read(o Options) sensor.Reading {
 	c := r.caller()
 	count := get(c, "nvmlDeviceGetCount_v2", r.lib.DeviceGetCount)
 	if count == nil {
-		reading.Driver = driverFailure(c.last)
-		r.stop()
+		reading.Driver, r.broken = driverFailure(c.last), true
 		return reading
 	}
 
 	reading.Devices = make([]sensor.Device, *count)
 	asked := map[int]*card{}
 	for i := range reading.Devices {
-		if card := r.open(i, &reading.Devices[i]); card != nil {
-			card.ask(r.events, o.Grain)
-			asked[i] = card
+		if i == len(r.cards) {
+			r.cards = append(r.cards, &card{index: i, caller: r.caller()})
 		}
+		asked[i] = r.cards[i]
+		asked[i].ask(&r.events, o.Grain)
 	}
 	collect(asked, reading.Devices, o.Patience)
-	r.addXids(reading.Devices)
 	return reading
 }
 
@@ -82,7 +76,7 @@ func (r *Reader) start() (failure *sensor.Driver) {
 	}
 	c := r.caller()
 	if !c.do("nvmlInit_v2", r.lib.Init) {
-		r.stop() // go-nvml counts a failed Init too
+		r.caller().do("nvmlShutdown", r.lib.Shutdown) // go-nvml counts a failed Init too
 		return new(driverFailure(c.last))
 	}
 	r.driver = &sensor.Driver{
@@ -90,38 +84,7 @@ func (r *Reader) start() (failure *sensor.Driver) {
 		Version: getText(c, "nvmlSystemGetDriverVersion", r.lib.SystemGetDriverVersion),
 		CUDA:    getInt(c, "nvmlSystemGetCudaDriverVersion", r.lib.SystemGetCudaDriverVersion),
 	}
-	if set := get(c, "nvmlEventSetCreate", r.lib.EventSetCreate); set != nil {
-		r.events = *set
-	}
-	return nil
-}
-
-func (r *Reader) stop() {
-	r.caller().do("nvmlShutdown", r.lib.Shutdown)
-	r.driver, r.events = nil, nil
-	clear(r.cards)
-	clear(r.byIndex)
-}
-
-// open returns the card at an index, or says in d why there is none.
-func (r *Reader) open(index int, d *sensor.Device) *card {
-	d.Index = index
-	c := r.caller()
-	handle := get(c, "nvmlDeviceGetHandleByIndex_v2", func() (nvml.Device, nvml.Return) { return r.lib.DeviceGetHandleByIndex(index) })
-	switch {
-	case handle != nil:
-		if r.cards[*handle] == nil {
-			r.cards[*handle] = &card{handle: *handle, caller: r.caller()}
-		}
-		r.byIndex[index] = r.cards[*handle]
-		return r.cards[*handle]
-	case c.last == nvml.ERROR_NO_PERMISSION:
-		d.Denied = true
-	case c.gone:
-		d.Lost = lostReason
-	default:
-		d.Lost = fmt.Sprintf("the driver cannot open the card (NVML error %d)", int(c.last))
-	}
+	r.events.start(c)
 	return nil
 }
 
@@ -145,23 +108,6 @@ func collect(asked map[int]*card, devices []sensor.Device, patience time.Duratio
 	}
 	gather() // a card may have come back while another was awaited
 	for i := range asked {
-		devices[i].Lost = "a driver call for this card hangs"
-	}
-}
-
-func (r *Reader) addXids(devices []sensor.Device) {
-	if r.events == nil {
-		return
-	}
-	for range maxEvents {
-		event := get(r.caller(), "nvmlEventSetWait_v2", func() (nvml.EventData, nvml.Return) { return r.events.Wait(0) })
-		if event == nil {
-			return
-		}
-		for i := range devices {
-			if card := r.byIndex[i]; card != nil && card.handle == event.Device {
-				devices[i].Health.Xids = append(devices[i].Health.Xids, int(event.EventData))
-			}
-		}
+		devices[i] = sensor.Device{Index: i, Lost: "a driver call for this card hangs"}
 	}
 }

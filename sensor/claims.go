@@ -47,7 +47,7 @@ type Drain struct {
 // Latch records a fault that outlasts its symptom.
 type Latch struct {
 	Reason string `json:"reason,omitempty"` // empty once cleared
-	// AcceptedECC is the count of uncorrectable errors at clearing, which does not latch again.
+	// AcceptedECC is the count of uncorrectable errors that has been dealt with, and does not latch again.
 	AcceptedECC uint64 `json:"accepted_ecc,omitempty"`
 }
 

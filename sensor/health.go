@@ -30,7 +30,7 @@ const (
 
 // unfit returns the state of a card that must not be offered whoever is on it.
 func (c *Card) unfit(r Reading, claims Claims, p Policy) (state State, reason string, unfit bool) {
-	latched := c.latch(r.Time, claims.Latches[c.Key()], p)
+	latched := c.latch(r, claims.Latches[c.Key()], p)
 	switch {
 	case r.Driver.Down():
 		return Failed, r.Driver.Reason, true
@@ -82,17 +82,17 @@ func (c *Card) fault() string {
 }
 
 // latch returns the lasting fault of the card, and sets c.Latch if the stored one must change.
-func (c *Card) latch(now time.Time, stored Latch, p Policy) string {
+func (c *Card) latch(r Reading, stored Latch, p Policy) string {
 	if stored.Reason != "" {
 		return stored.Reason
 	}
-	ecc := c.Health.UncorrectedECC
-	fatal := slices.IndexFunc(c.Health.Xids, func(xid int) bool { return slices.Contains(p.FatalXids, xid) })
+	ecc, xids := c.Health.UncorrectedECC, r.Xids[c.UUID]
+	fatal := slices.IndexFunc(xids, func(xid int) bool { return slices.Contains(p.FatalXids, xid) })
 	switch {
 	case fatal >= 0:
-		stored.Reason = fmt.Sprintf("Xid %d at %s", c.Health.Xids[fatal], stamp(now))
+		stored.Reason = fmt.Sprintf("Xid %d at %s", xids[fatal], stamp(r.Time))
 	case ecc != nil && *ecc > 0 && *ecc != stored.AcceptedECC:
-		stored.Reason = fmt.Sprintf("uncorrectable ECC errors (%d)", *ecc)
+		stored = Latch{fmt.Sprintf("uncorrectable ECC errors (%d)", *ecc), *ecc}
 	case ecc != nil && *ecc == 0 && stored.AcceptedECC > 0:
 		stored.AcceptedECC = 0 // a reset cleared the counter
 	default:
@@ -103,13 +103,13 @@ func (c *Card) latch(now time.Time, stored Latch, p Policy) string {
 }
 
 // warn adds the warnings that come from the hardware.
-func (c *Card) warn(now time.Time, p Policy, before *Card) {
-	if before != nil && before.LastXid != nil && now.Sub(before.LastXid.Time) < xidWarningTime {
+func (c *Card) warn(r Reading, p Policy, before *Card) {
+	if before != nil && before.LastXid != nil && r.Time.Sub(before.LastXid.Time) < xidWarningTime {
 		c.LastXid = before.LastXid
 	}
-	for _, code := range c.Health.Xids {
+	for _, code := range r.Xids[c.UUID] {
 		if !slices.Contains(p.FatalXids, code) {
-			c.LastXid = &Xid{code, now}
+			c.LastXid = &Xid{code, r.Time}
 		}
 	}
 	if c.LastXid != nil {

@@ -82,9 +82,12 @@ func (o occupancy) judge(c *Card, uuid string, usage *Usage) Standing {
 		}
 	}
 	holders := o.holders[uuid]
-	if m := usage.Memory; usage.Listed && len(usage.Processes) == 0 && !c.SystemMemory &&
+	if m := usage.Memory; (usage.Listed || usage.ListFailed) && len(usage.Processes) == 0 && !c.SystemMemory &&
 		m != nil && m.Used != nil && *m.Used > o.policy.IdleMemory {
 		stranger = fmt.Sprintf("%d MiB in use with no process", *m.Used/mebibyte)
+		if usage.ListFailed {
+			stranger += " that the driver will name"
+		}
 	}
 
 	s := Standing{State: Free, Stranger: stranger != "", Holders: holders}

@@ -25,7 +25,9 @@ type Reading struct {
 	Driver  Driver
 	Bus     []BusCard `json:",omitempty"`
 	Devices []Device  `json:",omitempty"`
-	Warning string    `json:",omitempty"` // why the bus could not be scanned
+	// Xids holds the events since the last reading, by UUID. They come even if the driver then hangs.
+	Xids    map[string][]int `json:",omitempty"`
+	Warning string           `json:",omitempty"` // why the bus could not be scanned
 }
 
 // Driver says whether NVML answered, and which release did.
@@ -101,9 +103,10 @@ type Capability struct{ Major, Minor int }
 
 // Usage is what occupies a card or a MIG instance.
 type Usage struct {
-	Memory    *Memory   `json:",omitempty"`
-	Processes []Process `json:",omitempty"`
-	Listed    bool      `json:",omitempty"` // the driver gave its list of compute processes
+	Memory     *Memory   `json:",omitempty"`
+	Processes  []Process `json:",omitempty"`
+	Listed     bool      `json:",omitempty"` // the driver gave its list of compute processes
+	ListFailed bool      `json:",omitempty"` // it should have, but returned an error
 }
 
 // Memory is in bytes, from nvmlDeviceGetMemoryInfo_v2, else nvmlDeviceGetMemoryInfo.
@@ -133,7 +136,6 @@ type Health struct {
 	RetirePending  bool    `json:",omitempty"` // nvmlDeviceGetRetiredPagesPendingStatus
 	Recovery       int     `json:",omitempty"` // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
 	ClockReasons   uint64  `json:",omitempty"` // nvmlDeviceGetCurrentClocksEventReasons
-	Xids           []int   `json:",omitempty"` // events since the last reading
 }
 
 // Instance is a MIG GPU instance. Its first compute instance lends the UUID.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // roster lists the cards that count, the driver's first, and the bus ids of those excluded.
@@ -27,14 +28,18 @@ func roster(r Reading, p Policy, previous *Snapshot) (cards []Card, excluded []s
 		return true
 	}
 
-	next := 0
+	next, lastBusID := 0, ""
 	for _, d := range r.Devices {
 		// The driver cannot name a card that is lost or denied. It is one of the missing, not one more.
 		if d.Key() == "" && len(missing) > 0 {
-			i := max(0, slices.IndexFunc(missing, func(m Device) bool { return m.Index == d.Index }))
+			i := slices.IndexFunc(missing, func(m Device) bool { return m.Index == d.Index })
+			if i < 0 { // NVML counts in the order of the bus
+				i = max(0, slices.IndexFunc(missing, func(m Device) bool { return m.BusID > lastBusID }))
+			}
 			d.Identity = missing[i].Identity
 			missing = slices.Delete(missing, i, i+1)
 		}
+		lastBusID = d.BusID
 		admit(d)
 		next = d.Index + 1
 	}
@@ -100,6 +105,6 @@ func ordinals(devices []Device) map[string]*int {
 
 func (p Policy) excludes(c *Card) bool {
 	return slices.ContainsFunc(p.Exclude, func(text string) bool {
-		return c.Is(text) || text == c.Model || text == ModelOf(c.Name)
+		return c.Is(text) || text == c.Model || text == ModelOf(c.Name) || strings.EqualFold(text, c.Name)
 	})
 }

@@ -81,14 +81,14 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 		c := &s.Cards[i]
 		c.Score = p.score(c)
 		users.judgeCard(c)
-		c.warn(r.Time, p, before[c.Key()])
+		c.warn(r, p, before[c.Key()])
 		if state, reason, unfit := c.unfit(r, claims, p); unfit {
 			c.withhold(state, reason)
 		}
 		c.Room = c.room(p)
 	}
 
-	s.Status, s.Reason = s.status(p)
+	s.Status, s.Reason = s.status(r, p)
 	s.Offer = s.offer(claims.Jobs, claims.cautious(r.Time))
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity(p)
@@ -133,11 +133,14 @@ func (s *Snapshot) Mean(read func(*Card) *float64) *float64 {
 	return new(sum / n)
 }
 
-func (s *Snapshot) status(p Policy) (Status, string) {
+func (s *Snapshot) status(r Reading, p Policy) (Status, string) {
 	switch d := s.Driver; {
 	case p.Problem != "":
 		return BadConfig, p.Problem
 	case len(s.Cards) == 0 && slices.Contains([]Status{OK, NoDriver, DriverMismatch}, d.Status):
+		if len(r.Bus) > 0 {
+			return NoGPU, "every NVIDIA card is excluded, virtual, or bound to another driver such as nouveau"
+		}
 		return NoGPU, ""
 	case d.Status != OK:
 		return d.Status, d.Reason

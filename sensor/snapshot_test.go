@@ -139,7 +139,7 @@ func TestScoreRanksAsUsersWould(t *testing.T) {
 
 func TestOtherXidWarnsForAnHour(t *testing.T) {
 	r := reading("t4")
-	r.Devices[0].Health.Xids = []int{31}
+	r.Xids = map[string][]int{"0": {31}}
 	s := Decide(r, Claims{}, policy, nil)
 	r = reading("t4")
 	r.Time = noon.Add(59 * time.Minute)

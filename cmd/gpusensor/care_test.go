@@ -142,13 +142,17 @@ func TestPauseReleasesTheDriver(t *testing.T) {
 	h := rig.NewHost(t, "t4x2", `interval = "300ms"`).Schedule()
 	s := h.Start()
 	s.Await("gpu:2")
+	h.Change("driver trace=1")
+	require.NoError(t, os.Rename(h.Path("run"), h.Path("replaced")))
+	awaitReadings(t, h, 2)
 	h.Change("driver hang=*") // which is when a reset is wanted
 	workers := s.Workers()
 	h.Run("pause")
 	require.Empty(t, rig.Read(fmt.Sprintf("/proc/%d/maps", workers[0])))
 	require.True(t, s.Ask().Has("gpu_status:paused", "gpu:0", "gpu.t4:0", "gpu_failed:0", "gpu_total:2"))
 
-	h.Change("driver hang= trace=1")
+	h.Change("driver hang=")
+	require.NoError(t, os.Remove(h.Path("host.calls")))
 	s.Quit()
 	s = h.Start()
 	s.Await("gpu_status:paused", "gpu_total:2")

@@ -110,7 +110,7 @@ func undrain(h *survey.Host, which string) error {
 	latches := state.Latches(h.RunDir)
 	for _, c := range cards {
 		var done []string
-		var cleared sensor.Latch
+		cleared := sensor.Latch{AcceptedECC: latches[c.Key()].AcceptedECC}
 		if count := c.Health.UncorrectedECC; count != nil {
 			cleared.AcceptedECC = *count
 		}
@@ -129,6 +129,9 @@ func undrain(h *survey.Host, which string) error {
 			}
 		}
 		fmt.Printf("%s: %s\n", describeCard(c), cmp.Or(strings.Join(slices.Compact(done), ", "), "no drain or latched fault to clear"))
+		if c.Lost != "" && s.Driver.Status == sensor.OK {
+			fmt.Println("It stays failed: " + c.Lost)
+		}
 	}
 	return nil
 }

@@ -35,6 +35,7 @@ func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 		{"gpu 1 denied=1", "gpu 1 denied=0", []string{"gpu_status:ok", "gpu:1", "gpu_failed:0", "gpu_total:2", "gpu.1.state:"}, "no permission"},
 		{"gpu 1 lost=1", "gpu 1 lost=0", one, "the card is lost"},
 		{"gpu 1 hang=GetSamples", "gpu 1 hang=", one, "call for this card hangs"},
+		{"gpu 1 hang=*", "gpu 1 hang=", one, "call for this card hangs"},
 		{"gpu 1 wedge=GetSamples", "gpu 1 wedge=", one, "call for this card hangs"},
 		{"gpu 1 unknown=Memory,Temperature", "gpu 1 unknown=", one, "the driver fails on"},
 		{"gpu 1 remap_failed=1", "gpu 1 remap_failed=0", one, "row remapping failed"},
@@ -185,6 +186,41 @@ func TestFatalFaultsAreLatchedUntilUndrain(t *testing.T) {
 	require.True(t, s.Ask().Has("gpu:8"), "errors that were accepted do not latch again")
 	h.Change("gpu 2 uncorrected=5")
 	s.Await("gpu:7")
+
+	for _, command := range [][]string{{"pause"}, {"undrain", "2"}, {"resume"}} {
+		h.Run(command...)
+	}
+	s.Await("gpu:8")
+}
+
+func TestXidIsNotLostWithTheWorker(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "t4x2", quick, brief)
+	s := h.Start()
+	s.Await("gpu:2")
+	h.Change("driver wedge=Memory\ngpu 0 xid=119")
+	s.Await("gpu_status:hung")
+	h.Change("driver wedge=")
+	s.Await("gpu:1", "gpu.0.state:failed", "gpu.1.state:free")
+}
+
+func TestOneFailedCallPutsNoCardOnOffer(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "h100x8", quick)
+	h.Change("gpu 0 compute=%d:20000\ngpu 1 mig=1g.10gb:9984\ngpu 2 remap_failed=1\ngpu 3 mode=2\ndriver trace=1", rig.Process(t, "miner").Pid)
+	s := h.Start()
+	withheld := []string{"gpu:4", "gpu.0.state:busy", "gpu.1.state:mig", "gpu.2.state:failed", "gpu.3.state:drained"}
+	s.Await(withheld...)
+	h.Change("gpu * unknown=RunningProcesses,MigMode,RemappedRows,ComputeMode")
+	awaitReadings(t, h, 3)
+	require.True(t, s.Ask().Has(withheld...))
+}
+
+func TestLostCardKeepsItsPlaceOnTheBus(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "h100x8")
+	h.Change("gpu 1 hidden=1\ngpu 5 lost=1")
+	require.Regexp(t, `(?s)0000:1f:00.0: the card is lost.*0000:1b:00.0: on the PCI bus`, h.Run("show"))
 }
 
 func TestUnwritableRunDirAndLog(t *testing.T) {

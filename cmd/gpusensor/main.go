@@ -70,7 +70,6 @@ gets one report of this host's NVIDIA cards, until "quit" or the end of input.`,
 		PersistentPreRun:  func(*cobra.Command, []string) { a.running = true },
 		Run:               func(*cobra.Command, []string) { a.serve() },
 	}
-	root.SetVersionTemplate("gpusensor {{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(),

@@ -26,6 +26,9 @@ func (a *app) pauseCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if time.Duration(length) <= h.Interval {
+				return usagef("--for must be longer than the sensor's interval of %v", h.Interval)
+			}
 			until := time.Now().Add(time.Duration(length))
 			if err := state.SavePause(h.RunDir, state.Pause{By: operator(), Until: until}); err != nil {
 				return explainDenial(err)

@@ -2,10 +2,12 @@
 #define _GNU_SOURCE
 #include "call.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <unistd.h>
@@ -41,6 +43,22 @@ static void nap(long microseconds)
 	while (nanosleep(&left, &left))
 		;
 	pthread_mutex_lock(&lock);
+}
+
+void await_change(int timeout_ms)
+{
+	static struct pollfd changes = {-1, POLLIN};
+	char events[4096];
+	if (changes.fd < 0)
+		changes.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (inotify_add_watch(changes.fd, host_path(), IN_MODIFY | IN_ATTRIB) < 0)
+		timeout_ms = 20;
+	pthread_mutex_unlock(&lock);
+	poll(&changes, 1, timeout_ms < 0 ? 0 : timeout_ms);
+	while (read(changes.fd, events, sizeof events) > 0)
+		;
+	pthread_mutex_lock(&lock);
+	nap(6000); /* until current_host looks at the file again */
 }
 
 /*

@@ -22,6 +22,9 @@ extern int initialised;
 struct call enter(const char *function, int gpu, int instance);
 void leave(struct call *call);
 
+/* Gives up the lock until the host file changes or the time is up. It costs no CPU meanwhile. */
+void await_change(int timeout_ms);
+
 #define ENTER(gpu, instance)                                                                       \
 	struct call c __attribute__((cleanup(leave))) = enter(__func__, gpu, instance);            \
 	if (c.ret != NVML_SUCCESS)                                                                 \

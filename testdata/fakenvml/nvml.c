@@ -266,14 +266,19 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned timeout_ms)
 {
 	ENTER(-1, -1);
-	NEEDS(set.handle && timeout_ms == 0);
-	while (next_xid < c.host->xid_count) {
-		int i = next_xid++, gpu = c.host->xids[i].gpu;
-		if (i >= watched_from[gpu])
-			RETURN(out, ((nvmlEventData_t){HANDLE(gpu, -1), nvmlEventTypeXidCriticalError, c.host->xids[i].code, -1U, -1U}));
+	NEEDS(set.handle);
+	long long deadline = now_us() + timeout_ms * 1000LL;
+	for (await_change(0);; await_change((deadline - now_us()) / 1000 + 1)) {
+		const struct host *h = current_host();
+		while (next_xid < h->xid_count) {
+			int i = next_xid++, gpu = h->xids[i].gpu;
+			if (i >= watched_from[gpu])
+				RETURN(out, ((nvmlEventData_t){HANDLE(gpu, -1), nvmlEventTypeXidCriticalError, h->xids[i].code, -1U, -1U}));
+		}
+		next_xid = h->xid_count;
+		if (now_us() >= deadline)
+			return NVML_ERROR_TIMEOUT;
 	}
-	next_xid = c.host->xid_count;
-	return NVML_ERROR_TIMEOUT;
 }
 
 /* MIG */

@@ -68,7 +68,7 @@ func TestSoak(t *testing.T) {
 	}
 	change := func(line string, args ...any) func() { return func() { h.Change(line, args...) } }
 	configure := func(line string) func() { return func() { h.Configure(append(settings, line)...) } }
-	calls := []string{"GetCount", "GetMemoryInfo", "GetSamples", "EventSetWait", "*"}
+	calls := []string{"GetCount", "GetMemoryInfo", "GetSamples", "HandleByIndex", "*"}
 
 	var early footprint
 	s.Await("gpu:8")

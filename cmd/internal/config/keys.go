@@ -26,6 +26,8 @@ var (
 	errUnknown = errors.New("unknown setting")
 
 	complexName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
+	cardName    = regexp.MustCompile(`^(([[:xdigit:]]+:){1,2}[[:xdigit:]]{2}\.[0-7]|[^:]*[A-Za-z][^:]*)$`)
+	baseName    = regexp.MustCompile(`^[^/]+$`)
 	modelWord   = regexp.MustCompile(`^[a-z0-9_]*[a-z][a-z0-9_]*$`)
 )
 
@@ -50,7 +52,7 @@ func (s *Settings) set(key []string, v value) error {
 		return store(&s.Report.Host)(v.matching(validHost, "a host name"))
 	case "consumable":
 		return store(&s.Report.Consumable)(v.matching(func(name string) bool {
-			return name == "" || len(name) <= 64 && complexName.MatchString(name) && !format.Reserved(name)
+			return name == "" || len(name) <= 64 && complexName.MatchString(name) && !format.Reserved(name) && name != "slots"
 		}, `a name of letters, digits, _ and . that no other load value has, or ""`))
 	case "per_device":
 		return store(&s.Report.PerDevice)(v.boolean())
@@ -60,11 +62,13 @@ func (s *Settings) set(key []string, v value) error {
 		return store(&s.Policy.Expected)(v.integer(0, maxCards))
 	case "exclude":
 		return store(&s.Policy.Exclude)(list(v, func(v value) (string, error) {
-			text, err := v.matching(notEmpty, "a UUID, a bus id or a model")
+			text, err := v.matching(cardName.MatchString, "a UUID, a bus id such as 0000:3b:00.0, or a model (an index can change)")
 			return strings.ToLower(text), err
 		}))
 	case "ignore_processes":
-		return store(&s.Policy.IgnoreProcesses)(list(v, func(v value) (string, error) { return v.matching(notEmpty, "a program's name") }))
+		return store(&s.Policy.IgnoreProcesses)(list(v, func(v value) (string, error) {
+			return v.matching(baseName.MatchString, "a program's name, with no directory")
+		}))
 	case "idle_memory":
 		return store(&s.Policy.IdleMemory)(ParseSize(v.text))
 	case "fatal_xids":
@@ -165,8 +169,6 @@ func (v value) matching(valid func(string) bool, what string) (string, error) {
 	}
 	return v.text, nil
 }
-
-func notEmpty(text string) bool { return text != "" }
 
 func (v value) directory() (string, error) { return v.matching(filepath.IsAbs, "an absolute path") }
 

@@ -36,6 +36,7 @@ type sampler struct {
 	supervisor worker.Supervisor
 	jobs       spool.Reader
 	previous   *sensor.Snapshot
+	expires    time.Time // the report made from previous
 	unsaved    map[string]sensor.Latch
 	rest       *rest
 }
@@ -74,10 +75,13 @@ func (s *sampler) cycle(parent context.Context) {
 	req := worker.NewRequest(s.settings)
 	req.Condor = s.origin.Condor
 	if r := s.standIn(req.Setup); r != nil {
-		s.publish(*r) // first, so that the offer is gone by the time that pause returns
+		s.publish(s.supervisor.Complete(*r)) // first, so that the offer is gone by the time that pause returns
 		s.supervisor.Stop()
 		<-ctx.Done()
 		return
+	}
+	if time.Now().After(s.expires) && !s.expires.IsZero() { // replies have said so already; this logs it
+		s.publish(s.supervisor.Complete(overdue(s.settings, nil)))
 	}
 	if s.lacking() {
 		s.supervisor.Renew(max(renewIntervals*s.settings.Interval, 2*s.settings.Timeout))
@@ -114,7 +118,6 @@ func (s *sampler) scheduled() bool { return s.origin != state.Origin{} }
 func (s *sampler) standIn(setup worker.Setup) *sensor.Reading {
 	// The first worker runs even in a pause, for the bus alone.
 	if r := state.Paused(s.settings.RunDir); r != nil && s.previous != nil && s.previous.Status != "" {
-		r.Bus = s.supervisor.Bus()
 		return r
 	}
 	if s.rest == nil || s.rest.setup != setup || s.rest.busSize != nvmlx.BusSize(setup.SysfsRoot) ||
@@ -147,6 +150,7 @@ func (s *sampler) publish(r sensor.Reading) {
 	}
 	view := newView(s.previous, s.settings)
 	s.post(view)
+	s.expires = view.expires
 	s.log.changes(s.previous)
 
 	var err error
@@ -166,7 +170,7 @@ func (s *sampler) publish(r sensor.Reading) {
 
 func (s *sampler) decide(r sensor.Reading) {
 	var claims sensor.Claims
-	if len(r.Devices) > 0 {
+	if len(r.Devices)+len(r.Xids) > 0 {
 		claims = survey.Claims(s.settings, s.origin.Spool, &s.jobs)
 		maps.Copy(claims.Latches, s.unsaved)
 	}

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/template"
 
 	"gpusensor/cmd/internal/config"
 )
 
-//go:embed config.tmpl
+//go:embed gpusensor.conf
 var configTemplate string
 
 // WriteConfig prints the HTCondor configuration that runs this binary with these settings.
@@ -20,11 +19,12 @@ func WriteConfig(w io.Writer, binary string, s config.Settings) error {
 			return fmt.Errorf("the path %q cannot be written into HTCondor's configuration", path)
 		}
 	}
-	t, err := template.New("").Parse(configTemplate)
-	if err != nil {
-		return err
+	flags := ""
+	if s.Path != "" {
+		flags = " --config " + s.Path
 	}
-	return t.Execute(w, struct{ Binary, Settings, RunDir, OfflineFile, OfflineMacro, Ready string }{
-		binary, s.Path, s.RunDir, offlineFile(s.RunDir), offlineMacro, readyAttribute,
-	})
+	_, err := strings.NewReplacer("@BINARY@", binary, "@FLAGS@", flags, "@RUN_DIR@", s.RunDir,
+		"@OFFLINE_FILE@", offlineFile(s.RunDir), "@OFFLINE_MACRO@", offlineMacro, "@READY@", readyAttribute,
+	).WriteString(w, configTemplate)
+	return err
 }

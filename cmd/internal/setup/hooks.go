@@ -2,13 +2,12 @@ package setup
 
 import (
 	"cmp"
-	"embed"
+	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"text/template"
 
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/spool"
@@ -19,25 +18,20 @@ import (
 // launcherValue is reported by the sensor's launcher alone, when it answers for the binary.
 const launcherValue = "gpu_launcher"
 
-//go:embed *.sh.tmpl
-var launcherTemplates embed.FS
+var (
+	//go:embed sensor.sh
+	sensorScript string
+	//go:embed prolog.sh
+	prologScript string
+)
 
 func (r *run) launcher(name string) (string, error) {
-	data := struct{ Binary, Settings, Relay, Reply, Admin, Fallback, Environment string }{
-		Binary: r.binary, Settings: r.record.Settings, Relay: spool.RelayPipe, Reply: spool.ReplyPipe,
-	}
-	var err error
-	if data.Admin, err = r.cell.AdminUser(); err != nil {
-		return "", err
-	}
-
-	silent := &sensor.Snapshot{Status: sensor.Crashed}
-	for line := range strings.Lines(string(format.Report(silent, r.names))) {
+	var fallback []string
+	for line := range strings.Lines(string(format.Report(&sensor.Snapshot{Status: sensor.Crashed}, r.names))) {
 		if _, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			data.Fallback += " " + commandLine(value)
+			fallback = append(fallback, value)
 		}
 	}
-	data.Fallback = strings.TrimSpace(data.Fallback)
 
 	// The cell's binaries for each architecture are found without PATH.
 	path := "/usr/bin:/bin"
@@ -48,15 +42,17 @@ func (r *run) launcher(name string) (string, error) {
 	if port := os.Getenv("SGE_QMASTER_PORT"); port != "" {
 		environment = append(environment, "SGE_QMASTER_PORT="+port)
 	}
-	data.Environment = commandLine(environment...)
 
-	var text strings.Builder
-	file := filepath.Base(name) + ".sh.tmpl"
-	t, err := template.New(file).Funcs(template.FuncMap{"quote": commandLine}).ParseFS(launcherTemplates, file)
-	if err == nil {
-		err = t.Execute(&text, data)
+	script := sensorScript
+	if name == gridengine.PrologLauncher {
+		script = prologScript
 	}
-	return text.String(), err
+	admin, err := r.cell.AdminUser()
+	return strings.NewReplacer(
+		"@BINARY@", commandLine(r.binary), "@SETTINGS@", commandLine(r.record.Settings), "@ADMIN@", commandLine(admin),
+		"@FALLBACK@", commandLine(fallback...), "@ENVIRONMENT@", commandLine(environment...),
+		"@RELAY@", spool.RelayPipe, "@REPLY@", spool.ReplyPipe,
+	).Replace(script), err
 }
 
 func (r *run) wantLauncher(want values, name string) (err error) {

@@ -20,10 +20,12 @@ type Supervisor struct {
 	stuck []*process
 
 	bus      []sensor.BusCard
+	xids     map[string][]int // not yet handed on
 	windows  sensor.Windows
 	asked    time.Time // zero unless a reading is awaited
 	progress time.Time
 	late     bool // it has been reported as a hang
+	queued   bool // the worker had to wait its turn
 	answered bool // there has been a reading or a failure
 }
 
@@ -31,7 +33,7 @@ type Supervisor struct {
 // becomes known: the reading, a hang or a crash, and before the first of those, the cards on the bus.
 func (s *Supervisor) Cycle(ctx context.Context, req Request, deliver func(sensor.Reading)) {
 	report := func(r sensor.Reading) {
-		r.Bus = s.bus
+		r = s.Complete(r)
 		s.answered = s.answered || r.Driver.Status != sensor.Starting
 		s.windows.Apply(&r, req.Window)
 		deliver(r)
@@ -46,7 +48,7 @@ func (s *Supervisor) Cycle(ctx context.Context, req Request, deliver func(sensor
 		}
 	}
 
-	if s.live != nil && (s.live.setup != req.Setup || s.late && time.Since(s.progress) >= req.Timeout && s.replaceable()) {
+	if s.live != nil && (s.live.setup != req.Setup || s.late && time.Since(s.progress) >= req.Timeout) {
 		s.dismiss()
 	}
 	if s.late {
@@ -71,8 +73,14 @@ func (s *Supervisor) Cycle(ctx context.Context, req Request, deliver func(sensor
 			s.Stop()
 			fail(sensor.Crashed, reason)
 		case m := <-s.live.messages:
-			s.progress = time.Now()
+			if m.Xid == nil {
+				s.progress = time.Now()
+			}
 			switch {
+			case m.Xid != nil:
+				s.note(*m.Xid)
+			case m.Queued:
+				s.queued = true
 			case m.Outdated:
 				s.dismiss()
 				ask()
@@ -110,13 +118,10 @@ func (s *Supervisor) countStuck() int {
 	return len(s.stuck)
 }
 
-// replaceable reports whether a new worker could start even if the present one would not die.
-func (s *Supervisor) replaceable() bool { return s.countStuck() < maxProcesses-1 }
-
 // Renew ends an idle worker that is older than age. NVML lists the cards once, at Init, so a
-// card that has come back may only show to a new one.
+// card that has come back may only show to a new one. A working one is not risked beside a stuck one.
 func (s *Supervisor) Renew(age time.Duration) {
-	if s.live != nil && s.asked.IsZero() && time.Since(s.live.started) > age && s.replaceable() {
+	if s.live != nil && s.asked.IsZero() && time.Since(s.live.started) > age && s.countStuck() == 0 {
 		s.dismiss()
 	}
 }
@@ -134,8 +139,20 @@ func (s *Supervisor) dismiss() {
 	s.live, s.asked = nil, time.Time{}
 }
 
-// Bus returns the cards of the latest scan.
-func (s *Supervisor) Bus() []sensor.BusCard { return s.bus }
+func (s *Supervisor) note(x xid) {
+	if s.xids == nil {
+		s.xids = map[string][]int{}
+	}
+	if !slices.Contains(s.xids[x.UUID], x.Code) {
+		s.xids[x.UUID] = append(s.xids[x.UUID], x.Code)
+	}
+}
+
+// Complete adds to r what is known apart from any reading: the bus, and the Xids since the last one.
+func (s *Supervisor) Complete(r sensor.Reading) sensor.Reading {
+	r.Bus, r.Xids, s.xids = s.bus, s.xids, nil
+	return r
+}
 
 // Probe takes one reading with a worker of its own, within the request's timeout.
 func Probe(req Request) (reading sensor.Reading) {
@@ -149,5 +166,8 @@ func Probe(req Request) (reading sensor.Reading) {
 			done()
 		}
 	})
+	if s.queued && reading.Driver.Status == sensor.Hung {
+		reading.Driver = sensor.Driver{Status: sensor.Starting, Reason: "the time ran out behind other readings of a slow driver"}
+	}
 	return reading
 }

@@ -55,7 +55,14 @@ type message struct {
 	Bus      *[]sensor.BusCard `json:",omitempty"`
 	Reading  *sensor.Reading   `json:",omitempty"`
 	Age      time.Duration     `json:",omitempty"` // of the reading, since times lose their monotonic part on the way
+	Xid      *xid              `json:",omitempty"` // sent at any time
+	Queued   bool              `json:",omitempty"` // much of the time went in waiting for other readers, who did finish
 	Outdated bool              `json:",omitempty"` // only a new process can see the present library or cards
+}
+
+type xid struct {
+	UUID string
+	Code int
 }
 
 type worker struct {
@@ -109,15 +116,19 @@ func (w *worker) send(m message) {
 func (w *worker) answer(req Request) message {
 	changed, scanErr := w.scan(req.SysfsRoot)
 	if w.reader == nil {
-		w.passTurnstile(req.Turnstile)
-		w.reader = nvmlx.NewReader(req.Library, func() { w.send(message{}) })
+		began := time.Now()
+		if w.passTurnstile(req.Turnstile); time.Since(began) > req.Timeout/10 {
+			w.send(message{Queued: true})
+		}
+		w.reader = nvmlx.NewReader(req.Library, func() { w.send(message{}) },
+			func(uuid string, code int) { w.send(message{Xid: &xid{uuid, code}}) })
 	} else if changed || w.reader.Outdated() {
 		return message{Outdated: true}
 	}
 	// The mark comes before the look at the pause, so that pause cannot miss a worker that missed it.
-	if w.hold == nil {
-		w.hold = state.HoldDriver(req.RunDir)
-	}
+	earlier := w.hold // taken anew each time, in case the directory has been replaced
+	w.hold = state.HoldDriver(req.RunDir)
+	_ = earlier.Close()
 	if paused := state.Paused(req.RunDir); paused != nil {
 		return message{Reading: paused}
 	}

@@ -6,8 +6,8 @@
 clean() { /usr/bin/env -i PATH=/usr/bin:/bin "$@"; }
 
 direct() {
-	cd / && clean {{.Environment}} HOST="$1" SGE_JOB_SPOOL_DIR="$SGE_JOB_SPOOL_DIR" \
-		{{quote .Binary}} prolog{{if .Settings}} --config {{quote .Settings}}{{end}} ${2+"$2"} </dev/null
+	cd / && clean @ENVIRONMENT@ HOST="$1" SGE_JOB_SPOOL_DIR="$SGE_JOB_SPOOL_DIR" \
+		@BINARY@ prolog --config @SETTINGS@ ${2+"$2"} </dev/null
 }
 
 # Under a limit such as h_vmem=1G the binary cannot start, so the sensor is asked to start it.
@@ -17,19 +17,19 @@ relayed() {
 		cd -P "$1"
 		# A submitter can forge SGE_JOB_SPOOL_DIR, by setting it twice with the help of a newline.
 		[ "$(stat -c %U .)" = "$3" ] && [ "$(cat pid)" = "$2" ] || { echo "gpusensor: not the directory of this job" >&2; exit 99; }
-		[ -p ../../{{.Relay}} ] || { echo "gpusensor: the sensor is not running" >&2; exit 1; }
-		mkfifo -m 600 {{.Reply}}
-		chown --reference=. {{.Reply}}
-		exec 3<>{{.Reply}}
-		echo "${PWD##*/}" >../../{{.Relay}}
+		[ -p ../../@RELAY@ ] || { echo "gpusensor: the sensor is not running" >&2; exit 1; }
+		mkfifo -m 600 @REPLY@
+		chown --reference=. @REPLY@
+		exec 3<>@REPLY@
+		echo "${PWD##*/}" >../../@RELAY@
 		while read -r line <&3; do
 			case $line in "status "*) exit "${line#status }" ;; esac
 			printf "%s\n" "$line" >&2 || :
-		done' - "$SGE_JOB_SPOOL_DIR" "$PPID" {{quote .Admin}}
+		done' - "$SGE_JOB_SPOOL_DIR" "$PPID" @ADMIN@
 }
 
 if [ "$1" = --relayed ]; then
-	{ direct "$2" --relayed; echo "status $?"; } 1<>"$SGE_JOB_SPOOL_DIR/{{.Reply}}" 2>&1
+	{ direct "$2" --relayed; echo "status $?"; } 1<>"$SGE_JOB_SPOOL_DIR/@REPLY@" 2>&1
 	exit
 fi
 

@@ -3,11 +3,9 @@
 #
 # execd can spin for good on a load sensor that exits, so this script answers for the binary
 # whenever that cannot start or has died, and tries it again after each request.
-sensor={{quote .Binary}}
-{{- if .Settings}}
-GPUSENSOR_CONFIG={{quote .Settings}}
-export GPUSENSOR_CONFIG
-{{- end}}
+sensor=@BINARY@
+settings=@SETTINGS@
+[ -z "$settings" ] || export GPUSENSOR_CONFIG="$settings"
 unset LD_BIND_NOW
 trap : HUP
 HOST=${HOST:-$(hostname)}
@@ -23,7 +21,7 @@ while :; do
 	read -r request || exit 0
 	[ "$request" != quit ] || exit 0
 	report=begin
-	for value in {{.Fallback}} "gpu_launcher:$trouble"; do
+	for value in @FALLBACK@ "gpu_launcher:$trouble"; do
 		report="$report
 $HOST:$value"
 	done
