@@ -153,7 +153,7 @@ func TestCautiousOfferCanAlwaysBeGranted(t *testing.T) {
 	seeded(t, func(t *rapid.T) {
 		r, p := drawHost(t), policy
 		p.Share = rapid.Bool().Draw(t, "share")
-		claims := Claims{Refused: noon}
+		claims := Claims{Refusal: Refusal{Time: noon}}
 		for range 12 {
 			s := Decide(r, claims, p, nil)
 			if s.Offer.Cards > 0 {

@@ -13,9 +13,18 @@ type Claims struct {
 	Latches map[string]Latch
 	// Unreadable says why some claims could not be read. Any card may be claimed then, so none is offered.
 	Unreadable string
-	// Refused is when the prolog last turned a job away.
-	Refused time.Time
+	Refusal    Refusal
 }
+
+// Refusal is the last time that the prolog turned a job away.
+type Refusal struct {
+	Time time.Time `json:"time"`
+	// Trouble is set if the cause was not the cards, and would stop any other job too.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// within also holds for a refusal just after now, which is when the reading began.
+func (r Refusal) within(d time.Duration, now time.Time) bool { return now.Sub(r.Time).Abs() < d }
 
 // Job is a live job, or one task of an array.
 type Job struct {

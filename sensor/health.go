@@ -50,12 +50,12 @@ func (c *Card) unfit(r Reading, claims Claims, p Policy) (state State, reason st
 		return Drained, "compute mode is prohibited", true
 	case claims.Unreadable != "":
 		return Drained, claims.Unreadable, true
+	case claims.Refusal.Trouble != "" && claims.Refusal.within(outageTime, r.Time):
+		return Drained, "the prolog cannot work: " + claims.Refusal.Trouble, true
 	case c.Denied:
 		return Unknown, "no permission to open the card", true
 	case p.Untrusted:
 		return Unknown, "no valid settings have been read", true
-	case p.Problem != "" && claims.cautious(r.Time):
-		return Unknown, "the prolog refuses GPU jobs while the settings are broken", true
 	}
 	return Unknown, "", false
 }

@@ -6,11 +6,12 @@ import (
 	"time"
 )
 
-// cautionTime is how long after a refusal the offer claims only what every grantable card has.
-const cautionTime = 10 * time.Minute
-
-// cautious also holds for a refusal just after now, which is when the reading began.
-func (c Claims) cautious(now time.Time) bool { return now.Sub(c.Refused).Abs() < cautionTime }
+const (
+	// cautionTime is how long after a refusal the offer claims only what every grantable card has.
+	cautionTime = 10 * time.Minute
+	// outageTime is how long nothing is offered after the prolog could not work. Only the next job can show that it does again.
+	outageTime = 2 * time.Minute
+)
 
 // Offer is what the scheduler is told that it may hand out.
 //

@@ -89,7 +89,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	}
 
 	s.Status, s.Reason = s.status(r, p)
-	s.Offer = s.offer(claims.Jobs, claims.cautious(r.Time))
+	s.Offer = s.offer(claims.Jobs, claims.Refusal.within(cautionTime, r.Time))
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity(p)
 	}

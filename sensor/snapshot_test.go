@@ -114,18 +114,17 @@ func TestOfferDipsOnlyWhenTheBooksAreWrong(t *testing.T) {
 
 func TestOfferAfterARefusal(t *testing.T) {
 	r := reading("big", "l40s", "big")
-	claims := Claims{Jobs: []Job{granted("1.1", 100, Grant{Devices: []string{"2"}})}, Refused: noon.Add(-9 * time.Minute)}
+	claims := Claims{Jobs: []Job{granted("1.1", 100, Grant{Devices: []string{"2"}})}, Refusal: Refusal{noon.Add(-9 * time.Minute), "qstat is denied"}}
 	o := Decide(r, claims, policy, nil).Offer
 	require.Equal(t, 2, o.Cards)
 	require.Empty(t, o.Models)
 	require.Equal(t, []float64{45 * gib, 8.0, 19.5, 864.1}, []float64{*o.Memory, *o.Capability, *o.TFlops, *o.Bandwidth})
 
-	broken := policy
-	broken.Problem = "bad key"
-	require.Zero(t, Decide(r, claims, broken, nil).Offer.Cards, "the prolog would refuse every job")
+	claims.Refusal.Time = noon.Add(-time.Minute)
+	require.Zero(t, Decide(r, claims, policy, nil).Offer.Cards, "the prolog would refuse every job")
 
-	claims.Refused = noon.Add(-10 * time.Minute)
-	o = Decide(r, claims, broken, nil).Offer
+	claims.Refusal.Time = noon.Add(-10 * time.Minute)
+	o = Decide(r, claims, policy, nil).Offer
 	require.Equal(t, 3, o.Cards)
 	require.Equal(t, []string{"a100", "l40s"}, o.Models)
 }

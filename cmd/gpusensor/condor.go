@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -24,14 +25,17 @@ func (a *app) condorCommand() *cobra.Command {
 		Short: "List the GPUs for the startd, in place of condor_gpu_discovery",
 		Long: `Discover takes these flags of condor_gpu_discovery, and their abbreviations:
 
-  -properties, -extra, -dynamic    what to say of each device
-  -nested, -not-nested, -mixed     how to lay that out
-  -short-uuid, -uuid, -by-index    how to name a card
-  -device LIST, -prefix WORD       which cards, and a word in place of CUDA
-  -repeat [N], -divide [N], -packed    list each device N times
-  -cron, -config                   leave out DetectedGPUs; use the syntax of a configuration file`,
+    -properties, -extra, -dynamic    what to say of each device
+    -nested, -not-nested, -mixed     how to lay that out
+    -short-uuid, -uuid, -by-index    how to name a card
+    -device LIST, -prefix WORD       which cards, and a word in place of CUDA
+    -repeat [N], -divide [N], -packed
+                                     list each device N times
+    -cron, -config                   leave out DetectedGPUs; use the syntax of a configuration file`,
 		DisableFlagParsing: true,
-		RunE:               a.discover,
+		ValidArgsFunction: cobra.FixedCompletions(strings.Fields("-properties -extra -dynamic -nested -not-nested -mixed -short-uuid -uuid "+
+			"-by-index -device -prefix -repeat -divide -packed -cron -config"), cobra.ShellCompDirectiveNoFileComp),
+		RunE: a.discover,
 	}, &cobra.Command{
 		Use:   "monitor",
 		Short: "Report usage and health to the startd, in place of condor_gpu_utilization",
@@ -65,6 +69,7 @@ func (a *app) discover(cmd *cobra.Command, args []string) error {
 	flags, err := htcondor.ParseFlags(args)
 	switch {
 	case err != nil:
+		fmt.Print(htcondor.Failure(err))
 		return usageError{err}
 	case flags.Help:
 		return cmd.Help()
@@ -72,9 +77,9 @@ func (a *app) discover(cmd *cobra.Command, args []string) error {
 	a.configFlag = flags.Settings
 	h, err := a.host()
 	if err != nil {
-		fmt.Print(htcondor.Failure(err))
-		return err
+		// Discovery runs once. Listed but withheld, the cards come into service when the file is mended.
+		h.Policy.Problem, h.Policy.Untrusted = err.Error(), true
 	}
 	fmt.Print(htcondor.Discover(h, flags))
-	return nil
+	return err
 }

@@ -25,11 +25,12 @@ const maxReasonLength = 1000
 func (a *app) drainCommand() *cobra.Command {
 	var reason string
 	cmd := &cobra.Command{
-		Use:     "drain GPU",
-		Short:   "Take a card out of scheduling",
-		Long:    "GPU is an index, a UUID, a bus id or \"all\". Running jobs are left alone, and the drain outlasts a reboot.",
-		Example: `  gpusensor drain 3 --reason "fan rattles"`,
-		Args:    oneCard,
+		Use:               "drain GPU",
+		Short:             "Take a card out of scheduling",
+		Long:              "GPU is an index, a UUID, a bus id or \"all\". Running jobs are left alone, and the drain outlasts a reboot.",
+		Example:           `  gpusensor drain 3 --reason "fan rattles"`,
+		Args:              oneCard,
+		ValidArgsFunction: completeCard,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(reason) > maxReasonLength {
 				return usagef("--reason is longer than %d bytes", maxReasonLength)
@@ -44,6 +45,8 @@ func (a *app) drainCommand() *cobra.Command {
 	cmd.Flags().StringVar(&reason, "reason", "", "record `TEXT` as the reason")
 	return cmd
 }
+
+var completeCard = cobra.FixedCompletions([]string{"all"}, cobra.ShellCompDirectiveNoFileComp)
 
 func oneCard(_ *cobra.Command, args []string) error {
 	if len(args) != 1 {
@@ -75,10 +78,11 @@ func drain(h *survey.Host, which, reason string) error {
 
 func (a *app) undrainCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "undrain GPU",
-		Short: "Put a card back into scheduling, and clear a latched fault",
-		Long:  `GPU is an index, a UUID, a bus id or "all". A fault that the driver still shows is not cleared.`,
-		Args:  oneCard,
+		Use:               "undrain GPU",
+		Short:             "Put a card back into scheduling, and clear a latched fault",
+		Long:              `GPU is an index, a UUID, a bus id or "all". A fault that the driver still shows is not cleared.`,
+		Args:              oneCard,
+		ValidArgsFunction: completeCard,
 		RunE: func(_ *cobra.Command, args []string) error {
 			h, err := a.host()
 			if err != nil {

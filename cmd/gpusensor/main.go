@@ -62,7 +62,12 @@ func (a *app) root() *cobra.Command {
 		Use:   "gpusensor",
 		Short: "GPU load sensor for Grid Engine and HTCondor",
 		Long: `With no command, gpusensor speaks Grid Engine's load-sensor protocol: each line on standard input
-gets one report of this host's NVIDIA cards, until "quit" or the end of input.`,
+gets one report of this host's NVIDIA cards, until "quit" or the end of input.
+
+Settings come from the first of --config, $GPUSENSOR_CONFIG, /etc/gpusensor.toml and
+$SGE_ROOT/$SGE_CELL/common/gpusensor.toml. None is needed.
+
+The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check and prolog.`,
 		Version:           release(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,

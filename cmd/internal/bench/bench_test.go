@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/state"
 )
 
 var idleTime = flag.Duration("idle", 10*time.Minute+10*time.Second, "how long to measure CPU; the default takes in one scan of the bus")
@@ -33,7 +34,8 @@ func BenchmarkReply(b *testing.B) {
 			contenders := map[string]*contender{"gpusensor": ours, "floor": floor(b, report)}
 			h.Change("driver " + driver)
 			if driver == "hang=*" {
-				time.Sleep(6 * time.Second) // so that a reading is stuck
+				h.Change("driver trace=1") // a call is listed before it hangs
+				rig.AwaitText(b, "GetCount", func() string { return rig.Read(h.Path("host.calls")) })
 			} else {
 				contenders["peer"] = theirs
 			}
@@ -95,7 +97,7 @@ func BenchmarkIdle(b *testing.B) {
 	}
 	report, _ := contenders["gpusensor"].ask()
 	contenders["floor"] = floor(b, report)
-	time.Sleep(time.Second)
+	time.Sleep(6 * time.Second) // for the start to be over
 	before := map[string]time.Duration{}
 	for name, c := range contenders {
 		before[name] = cpuTime(c.pid)
@@ -131,33 +133,48 @@ func BenchmarkShow(b *testing.B) {
 	b.ReportMetric(milli(median(version)), "version-ms")
 }
 
-// BenchmarkUtilisation gives the mean and the worst error, in points, over three bursty loads.
+// BenchmarkUtilisation gives each sensor's mean and worst error, in points, against the true busy
+// share of the 40 s before its reading. Some of the periods do not divide the window.
 func BenchmarkUtilisation(b *testing.B) {
-	h := rig.NewHost(b, "h100x8")
-	duties := []float64{30, 10, 65}
-	h.Change("gpu 0 util=100 period_ms=4000 duty=30\ngpu 1 util=100 period_ms=10000 duty=10\ngpu 2 util=100 period_ms=700 duty=65")
-	contenders := map[string]*contender{"gpusensor": start(b, h.Command()), "peer": peer(b, h)}
+	h := rig.NewHost(b, "h100x8").Schedule()
+	loads := []struct{ periodMs, duty int64 }{{4000, 30}, {10000, 10}, {700, 65}, {7000, 30}, {15000, 30}}
+	for i, load := range loads {
+		h.Change("gpu %d util=100 period_ms=%d duty=%d", i, load.periodMs, load.duty)
+	}
+	truth := func(card int, end time.Time) (percent float64) {
+		for ms := end.UnixMilli() - 40000; ms < end.UnixMilli(); ms++ {
+			if load := loads[card]; ms%load.periodMs < load.periodMs*load.duty/100 {
+				percent += 100.0 / 40000
+			}
+		}
+		return percent
+	}
+	ours, theirs := start(b, h.Command()), peer(b, h)
 	time.Sleep(41 * time.Second) // for the window to fill
 
-	const looks = 30
-	value := regexp.MustCompile(`:gpu\.(?:cuda\.)?([012])\.util:(\S+)`)
+	const looks = 12
+	value := regexp.MustCompile(`:gpu\.(?:cuda\.)?[0-4]\.util:(\S+)`)
 	sum, worst := map[string]float64{}, map[string]float64{}
 	for range looks {
-		time.Sleep(1370 * time.Millisecond)
-		for name, c := range contenders {
+		time.Sleep(5 * time.Second) // which keeps each look a second after one of our readings
+		for name, c := range map[string]*contender{"gpusensor": ours, "peer": theirs} {
 			report, _ := c.ask()
+			read := time.Now()
+			if c == ours {
+				read = state.Latest(h.Path("run")).Snapshot.Time
+			}
 			matches := value.FindAllStringSubmatch(string(report), -1)
-			require.Len(b, matches, len(duties))
+			require.Len(b, matches, len(loads))
 			for i, match := range matches {
-				util, err := strconv.ParseFloat(match[2], 64)
+				util, err := strconv.ParseFloat(match[1], 64)
 				require.NoError(b, err)
-				miss := math.Abs(util - duties[i])
+				miss := math.Abs(util - truth(i, read))
 				sum[name], worst[name] = sum[name]+miss, max(worst[name], miss)
 			}
 		}
 	}
-	for name := range contenders {
-		b.ReportMetric(sum[name]/looks/float64(len(duties)), name+"-mean")
+	for name := range sum {
+		b.ReportMetric(sum[name]/looks/float64(len(loads)), name+"-mean")
 		b.ReportMetric(worst[name], name+"-worst")
 	}
 }

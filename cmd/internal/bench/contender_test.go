@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -97,9 +98,14 @@ func pssMiB(pid int) float64 {
 	return float64(family(pid, func(pid int) int { return rig.Figure(pid, "smaps_rollup", "Pss") })) / 1024
 }
 
-// cpuTime is the scheduler's own count, in nanoseconds, for every thread.
+// cpuTime is the scheduler's own count, in nanoseconds, for every thread, and in ticks of 10 ms for children that have ended.
 func cpuTime(pid int) time.Duration {
 	return time.Duration(family(pid, func(pid int) (sum int) {
+		_, stat, _ := strings.Cut(rig.Read(fmt.Sprintf("/proc/%d/stat", pid)), ") ")
+		for _, field := range strings.Fields(stat)[13:15] {
+			ticks, _ := strconv.Atoi(field)
+			sum += ticks * int(10*time.Millisecond)
+		}
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 		for _, path := range threads {
 			var ns int

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -81,11 +83,14 @@ func TestSoak(t *testing.T) {
 		case 2:
 			suffer(change("driver crash=%s", call), change("driver crash="), "gpu_status:crashed")
 		case 3:
+			workers := s.Workers()
 			suffer(func() {
-				for _, worker := range s.Workers() {
-					_ = syscall.Kill(worker, syscall.SIGKILL)
+				for _, worker := range workers {
+					_ = syscall.Kill(worker, syscall.SIGKILL) // it may have been renewed just now
 				}
-			}, func() {}, "")
+			}, func() {
+				rig.Await(t, "a new worker", func() (bool, string) { return len(s.Workers()) == 1 && !slices.Equal(s.Workers(), workers), "" })
+			}, "")
 		case 4:
 			suffer(change("gpu %d lost=1", card), change("gpu %d lost=0", card), "gpu_failed:1")
 		case 5:
@@ -99,15 +104,33 @@ func TestSoak(t *testing.T) {
 			early = measure(s.Cmd.Process.Pid)
 		}
 	}
-	late := measure(s.Cmd.Process.Pid)
-	t.Logf("%d requests, %d faults; after a fifth %+v, at the end %+v", asked, *faults, early, late)
-	s.Quit()
-
-	// The slack is for a worker's age, a file that is open at the moment, and threads that the Go runtime keeps.
 	require.GreaterOrEqual(t, asked, *requests)
-	require.Less(t, late.mib, 25.0)
-	require.Less(t, late.mib, early.mib+5)
-	require.LessOrEqual(t, late.descriptors, early.descriptors+4)
-	require.LessOrEqual(t, late.threads, early.threads+10)
-	require.LessOrEqual(t, late.processes, 2)
+	requireFlat(t, fmt.Sprintf("%d requests and %d faults, from the end of the first fifth", asked, *faults), early, measure(s.Cmd.Process.Pid))
+
+	// The faults keep the worker young, so a calm stretch follows in which a leak in it would show.
+	h.Configure(settings[0], settings[1])
+	h.Change("driver trace=1")
+	awaitReadings := func(n int) {
+		for ; n > 0; n -= 100 {
+			rig.Write(t, h.Path("host.calls"), "", 0o644)
+			rig.Await(t, "readings", func() (bool, string) { return strings.Count(rig.Read(h.Path("host.calls")), "GetCount") >= 100, "" })
+			ask(1)
+		}
+	}
+	awaitReadings(200)
+	worker, young := s.Workers(), measure(s.Cmd.Process.Pid)
+	awaitReadings(3 * *faults)
+	require.Equal(t, worker, s.Workers())
+	requireFlat(t, fmt.Sprintf("%d readings by one worker", 3**faults), young, measure(s.Cmd.Process.Pid))
+	s.Quit()
+}
+
+// requireFlat leaves slack for a worker's age, a file that is open at the moment, and threads that the Go runtime keeps.
+func requireFlat(t *testing.T, what string, before, after footprint) {
+	t.Logf("%s: %+v to %+v", what, before, after)
+	require.Less(t, after.mib, 25.0)
+	require.Less(t, after.mib, before.mib+4)
+	require.LessOrEqual(t, after.descriptors, before.descriptors+4)
+	require.LessOrEqual(t, after.threads, before.threads+10)
+	require.LessOrEqual(t, after.processes, 2)
 }

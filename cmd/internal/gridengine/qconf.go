@@ -1,6 +1,7 @@
 package gridengine
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
@@ -98,6 +99,15 @@ func ParseList(text, separator string) (list Object) {
 		}
 	}
 	return list
+}
+
+// List returns the object as qconf takes a name=value list.
+func (o Object) List() string {
+	items := make([]string, len(o))
+	for i, a := range o {
+		items[i] = a.Name + "=" + a.Value
+	}
+	return cmp.Or(strings.Join(items, ","), "NONE")
 }
 
 // ParseOverrides reads the [host=value] parts of a cluster queue's attribute.

@@ -13,7 +13,11 @@ type Resource struct {
 	Text       string  `xml:"CE_stringval"`
 	Number     float64 `xml:"CE_doubleval"`
 	Consumable int     `xml:"CE_consumable"`
+	Type       int     `xml:"CE_valtype"`
 }
+
+// IgnoresCase reports whether the complex is a CSTRING.
+func (r Resource) IgnoresCase() bool { return r.Type == 6 }
 
 // PerSlot reports whether the request counts once for each slot.
 func (r Resource) PerSlot() bool { return r.Consumable == 1 }
@@ -22,10 +26,18 @@ func (r Resource) PerSlot() bool { return r.Consumable == 1 }
 // No tag can be forged there, since < is always escaped.
 var hardRequests = regexp.MustCompile(`<J(?:B|RS)_hard_resource_list>`)
 
+var tag = regexp.MustCompile(`<[^>]*>`)
+
+// ErrUnknownJob is what a job that has just been deleted gets.
+var ErrUnknownJob = errors.New("qstat does not know the job")
+
 // ParseHardRequests reads the output of qstat -j ID -xml.
 func ParseHardRequests(text string) ([]Resource, error) {
-	if !strings.Contains(text, "<JB_job_number>") {
-		return nil, errors.New("qstat does not know the job")
+	switch {
+	case strings.Contains(text, "<unknown_jobs"):
+		return nil, ErrUnknownJob
+	case !strings.Contains(text, "<JB_job_number>"):
+		return nil, fmt.Errorf("qstat: %.200s", strings.Join(strings.Fields(tag.ReplaceAllString(text, " ")), " "))
 	}
 	at := hardRequests.FindStringIndex(text)
 	if at == nil {

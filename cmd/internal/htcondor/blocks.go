@@ -15,7 +15,8 @@ import (
 // entry is a device that the startd knows of.
 type entry struct {
 	id, uuid string
-	*device  // nil while it cannot be read
+	shares   int // by which its memory is divided
+	*device      // nil while it cannot be read
 }
 
 func (e entry) usable() bool { return e.device != nil && e.device.usable() }
@@ -27,7 +28,7 @@ var olderAttributes = []string{
 }
 
 // hostAd names every attribute every time, since the startd keeps the last value of one that is left out.
-func hostAd(s *sensor.Snapshot, entries []entry, ready bool, trouble error) ad {
+func hostAd(s *sensor.Snapshot, entries []entry, ready bool, trouble string) ad {
 	var cards []string
 	for _, e := range entries {
 		card := ad{"State": text(string(sensor.Failed))}
@@ -42,14 +43,10 @@ func hostAd(s *sensor.Snapshot, entries []entry, ready bool, trouble error) ad {
 		}
 		cards = append(cards, string(card.nested(`Id="`+e.id+`"`)))
 	}
-	reason := s.Reason
-	if trouble != nil {
-		reason = "cannot set the offline list: " + trouble.Error()
-	}
 	a := ad{
 		readyAttribute:          boolean(ready),
 		"GPUSensorStatus":       text(string(s.Status)),
-		"GPUSensorReason":       cmp.Or(text(reason), undefined),
+		"GPUSensorReason":       cmp.Or(text(trouble), text(s.Reason), undefined),
 		"GPUSensorFailed":       integer(new(s.Count(sensor.Failed))),
 		"GPUSensorUtilization":  cmp.Or(fixed(s.Mean(func(c *sensor.Card) *float64 { return c.Util }), 1), undefined),
 		"GPUSensorFreeMemoryMb": undefined,
@@ -78,7 +75,9 @@ func olderAd(driver sensor.Driver, entries []entry) ad {
 			continue
 		}
 		p := e.properties(driver, true)
-		p["FreeGlobalMemory"] = freeMemory(*e.device)
+		if m := e.usage().Memory; m != nil {
+			p["GlobalMemoryMb"], p["FreeGlobalMemory"] = share(m.Total, e.shares), mebibytes(min(m.Free, m.Total/uint64(e.shares)))
+		}
 		for _, name := range olderAttributes {
 			values[name] = append(values[name], p[name])
 		}

@@ -61,4 +61,9 @@ func boolean(b bool) literal { return literal(strconv.FormatBool(b)) }
 
 const mebibyte = 1 << 20
 
-func mebibytes(bytes uint64) literal { return integer(new((bytes + mebibyte/2) / mebibyte)) }
+func mebibytes(bytes uint64) literal { return share(bytes, 1) }
+
+// share returns one of so many parts, in MiB.
+func share(bytes uint64, parts int) literal {
+	return integer(new((bytes + mebibyte/2) / mebibyte / uint64(parts)))
+}

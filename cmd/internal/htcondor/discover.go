@@ -30,8 +30,8 @@ func Discover(h *survey.Host, f Flags) string {
 		return false
 	})
 	out := f.render(devices, inv.Driver)
-	if s.Driver.Down() && s.Status != sensor.NoGPU {
-		out += errorLine(s.Driver.Reason)
+	if s.Status == sensor.BadConfig || s.Driver.Down() && s.Status != sensor.NoGPU {
+		out += errorLine(s.Reason)
 	}
 	if inv.Startd = findStartd(); inv.Startd == 0 || f.cron || f.config || len(devices) == 0 {
 		return out
@@ -39,6 +39,9 @@ func Discover(h *survey.Host, f Flags) string {
 
 	for _, d := range devices {
 		inv.IDs[d.uuid()] = d.id(f.ids, f.prefix)
+	}
+	if f.divide {
+		inv.Shares = f.repeat
 	}
 	_ = state.SaveUntilReboot(inventoryFile(h.RunDir), inv) // the monitor reports a run_dir that cannot be written
 	// A card that is offline when the startd starts never comes back. So all begin online, and the
@@ -50,7 +53,7 @@ func Discover(h *survey.Host, f Flags) string {
 	return out + fmt.Sprintf("%s=%t\n", readyAttribute, ready)
 }
 
-// Failure returns the inventory for a host whose settings cannot be read.
+// Failure returns the inventory for flags that cannot be followed. The startd drops stderr, so this is where an administrator will see why.
 func Failure(err error) string { return "DetectedGPUs=0\n" + errorLine(err.Error()) }
 
 func errorLine(reason string) string {
@@ -83,7 +86,7 @@ func (f Flags) render(devices []device, driver sensor.Driver) string {
 		a := ads[ids[i]]
 		maps.DeleteFunc(a, func(name string, _ literal) bool { return common[name] != "" })
 		if m := d.usage().Memory; f.divide && m != nil {
-			a["DeviceMemoryMb"], a["GlobalMemoryMb"] = a["GlobalMemoryMb"], integer(new((m.Total+mebibyte/2)/mebibyte/uint64(f.repeat)))
+			a["DeviceMemoryMb"], a["GlobalMemoryMb"] = a["GlobalMemoryMb"], share(m.Total, f.repeat)
 		}
 		if f.dynamic {
 			maps.Copy(a, d.dynamic())

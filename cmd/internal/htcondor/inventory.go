@@ -14,7 +14,8 @@ import (
 // one that is left out for being lost at that moment could never come back.
 type inventory struct {
 	Startd int               `json:"startd"`
-	IDs    map[string]string `json:"ids"` // by UUID
+	IDs    map[string]string `json:"ids"`              // by UUID
+	Shares int               `json:"shares,omitempty"` // by which -divide divided each device's memory
 	Driver sensor.Driver     `json:"driver"`
 	Cards  []sensor.Card     `json:"cards"`
 }
@@ -46,6 +47,7 @@ func takeStock(s *sensor.Snapshot, earlier inventory) inventory {
 		}
 		c := earlier.Cards[at]
 		c.Celsius, c.Milliwatts, c.FanPercent, c.Health = nil, nil, nil, sensor.Health{}
+		c.Index = now.Index // its old one may now be another card's
 		c.State, c.Instances = sensor.Failed, slices.Clone(c.Instances)
 		for j := range c.Instances {
 			c.Instances[j].State = sensor.Failed

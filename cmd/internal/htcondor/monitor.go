@@ -17,6 +17,7 @@ type monitor struct {
 	startd  int               // 0 when run by hand, which leaves the pool alone
 	ids     map[string]string // the startd's, by UUID
 	stored  bool              // they are from the inventory, and so complete
+	shares  int
 	offline offlineList
 	news    string // what the collector was last told of at once
 }
@@ -65,7 +66,7 @@ func (m *monitor) report(v *daemon.View) string {
 	var offline []string
 	entries := make([]entry, 0, len(m.ids))
 	for _, uuid := range slices.Sorted(maps.Keys(m.ids)) {
-		e := entry{id: m.ids[uuid], uuid: uuid}
+		e := entry{id: m.ids[uuid], uuid: uuid, shares: max(m.shares, 1)}
 		if d, present := devices[uuid]; present {
 			e.device = &d
 		}
@@ -73,9 +74,17 @@ func (m *monitor) report(v *daemon.View) string {
 			offline = append(offline, e.id)
 		}
 	}
-	ready, trouble := true, error(nil)
+	ready, trouble := true, ""
+	for _, e := range entries {
+		if e.device == nil && s.Status == sensor.OK {
+			trouble = e.id + " no longer exists: restart the startd to list the devices anew"
+		}
+	}
 	if m.startd != 0 {
-		ready, trouble = m.offline.sync(v.Settings.RunDir, offline)
+		var err error
+		if ready, err = m.offline.sync(v.Settings.RunDir, offline); err != nil {
+			trouble = "cannot set the offline list: " + err.Error()
+		}
 	}
 
 	host := hostAd(s, entries, ready, trouble)
@@ -89,7 +98,7 @@ func (m *monitor) report(v *daemon.View) string {
 func (m *monitor) learnIDs(runDir string, devices map[string]device) {
 	if len(m.ids) == 0 {
 		if inv := loadInventory(runDir); m.startd != 0 && inv.Startd == m.startd && len(inv.IDs) > 0 {
-			m.ids, m.stored = inv.IDs, true
+			m.ids, m.shares, m.stored = inv.IDs, inv.Shares, true
 		}
 	}
 	for uuid, d := range devices {

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/sensor"
 )
 
 func TestSharedName(t *testing.T) {
@@ -18,6 +19,18 @@ func TestSharedName(t *testing.T) {
 	} {
 		require.Equal(t, want, sharedName(names))
 	}
+}
+
+func TestLostCardIsListedUnderAnIDOfItsOwn(t *testing.T) {
+	card := func(index int, uuid, lost string) sensor.Card {
+		return sensor.Card{Device: sensor.Device{Index: index, Identity: sensor.Identity{UUID: uuid}, Lost: lost}}
+	}
+	now := &sensor.Snapshot{Cards: []sensor.Card{card(0, "GPU-b", ""), card(1, "GPU-a", "gone")}}
+	ids := map[string]string{}
+	for _, d := range devicesOf(takeStock(now, inventory{Cards: []sensor.Card{card(0, "GPU-a", ""), card(1, "GPU-b", "")}}).Cards) {
+		ids[d.uuid()] = d.id(byIndex, "CUDA")
+	}
+	require.Equal(t, map[string]string{"GPU-b": "CUDA0", "GPU-a": "CUDA1"}, ids)
 }
 
 func TestGPUJobsWaitWhileTheOfflineListCannotBeSet(t *testing.T) {

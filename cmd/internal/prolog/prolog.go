@@ -69,7 +69,10 @@ func run(src config.Source, dir string, relayed bool) (hint string, err error) {
 
 	request, described, err := readRequest(cell, job, h.Report)
 	switch {
+	case err != nil && (Status(err) == statusJobError || errors.Is(err, gridengine.ErrUnknownJob)):
+		return "", err
 	case err != nil:
+		refuse(h, err.Error())
 		return "", err
 	case request.Cards == 0 && request.ShareBytes == 0 && h.Report.Consumable == "":
 		return "", nil // the site hands out whole cards by other means
@@ -79,12 +82,11 @@ func run(src config.Source, dir string, relayed bool) (hint string, err error) {
 		}
 		return hint, job.Grant(sensor.Grant{}, []string{"CUDA_VISIBLE_DEVICES="})
 	case settingsErr != nil:
-		err = settingsErr
-	default:
-		err = assign(h, job, request)
+		refuse(h, settingsErr.Error())
+		return "", settingsErr
 	}
-	if err != nil && spool.MarkRefusal(job.Spool) == nil {
-		awaitCaution(h)
+	if err = assign(h, job, request); err != nil {
+		refuse(h, "")
 	}
 	return "", err
 }
@@ -186,11 +188,15 @@ func variables(s *sensor.Snapshot, g sensor.Grant, byIndex bool) (lines []string
 	return append(lines, "CUDA_VISIBLE_DEVICES="+format.Printable(strings.Join(devices, ",")))
 }
 
-// awaitCaution holds the job back until the sensor knows of the refusal, so that execd's very
-// next load report keeps it from coming back.
-func awaitCaution(h *survey.Host) {
+// refuse tells the sensor, and holds the job back until the sensor knows, so that execd's very
+// next load report keeps the job from coming back.
+func refuse(h *survey.Host, trouble string) {
+	if spool.MarkRefusal(h.Spool, trouble) != nil {
+		return
+	}
+	marked := time.Now()
 	for deadline := time.Now().Add(min(h.Interval+time.Second, noticeTime)); time.Now().Before(deadline); time.Sleep(pollTime / 5) {
-		if p := state.Latest(h.RunDir); !p.Live() || p.Snapshot.Offer.Cautious || p.Snapshot.Driver.Status != sensor.OK {
+		if p := state.Latest(h.RunDir); !p.Live() || p.Snapshot.Offer.Cautious && (trouble == "" || p.Snapshot.Time.After(marked)) || p.Snapshot.Driver.Status != sensor.OK {
 			return
 		}
 	}

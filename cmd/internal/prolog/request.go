@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/format"
@@ -56,6 +57,9 @@ func interpret(resources []gridengine.Resource, names format.Options, slots int)
 			}
 			r.Booked[model], booked = int(count), booked+int(count)
 		case res.Name == "gpu_model":
+			if res.IgnoresCase() {
+				res.Text = strings.ToLower(res.Text)
+			}
 			if r.Accepts, err = gridengine.ParsePattern(res.Text); err != nil {
 				return r, nil, nonsensef("gpu_model: %w", err)
 			}

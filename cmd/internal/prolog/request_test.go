@@ -41,6 +41,12 @@ func TestInterpret(t *testing.T) {
 	}
 }
 
+func TestModelOfTypeCSTRINGIgnoresCase(t *testing.T) {
+	r, _, err := interpret([]gridengine.Resource{{Name: "gpu_model", Text: "A100", Type: 6}}, names, 1)
+	require.NoError(t, err)
+	require.True(t, r.Accepts("a100"))
+}
+
 func TestNonsenseIsAJobError(t *testing.T) {
 	for text, cause := range map[string]string{
 		"ngpus=0.5":            "ngpus=0.5 is not a whole number",

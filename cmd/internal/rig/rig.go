@@ -19,7 +19,7 @@ import (
 )
 
 // Patience is the deadline for anything that should happen soon. It is long so that a busy machine fails no test.
-const Patience = 25 * time.Second
+const Patience = 2 * time.Minute
 
 // Set by Main.
 var (

@@ -71,7 +71,7 @@ func TestPrologTrustsNothingOfTheSubmitter(t *testing.T) {
 
 	var options []string
 	for _, variable := range []string{
-		"LD_BIND_NOW=1", "GOMEMLIMIT=junk", "GODEBUG=inittrace=1", "HOST=elsewhere", "CUDA_VISIBLE_DEVICES=0", "IFS=/",
+		"LD_BIND_NOW=1", "GOMEMLIMIT=junk", "GODEBUG=inittrace=1", "HOST=elsewhere", "CUDA_VISIBLE_DEVICES=0", "IFS=/", "OPTIND=x", "FUNCNEST=1", "POSIXLY_CORRECT=1", "SHELLOPTS=errexit:noexec", "PPID=1",
 		"GPUSENSOR_CONFIG=" + trap + "/settings.toml", "PATH=" + trap + ":/usr/bin:/bin", "ENV=" + trap + "/qstat", "BASH_ENV=" + trap + "/qstat",
 		"SGE_JOB_SPOOL_DIR=" + trap, "SGE_ROOT=" + trap, "A\nSGE_BINARY_PATH=" + trap,
 		"X=\x01\xff</VA_value><JB_hard_resource_list>", "host=elsewhere", "status=1",
@@ -181,6 +181,11 @@ func TestSitePrologsAreChainedAndItsConsumableUsed(t *testing.T) {
 	c.run("qdel", vetoed.id)
 	c.finish(j, k)
 
+	c.edit("global", "s|job_owner$|job_name|")
+	require.Contains(t, c.try(rig.Binary, "doctor").Stdout, "does not run the global prolog, which has changed")
+	require.Contains(t, c.setup("--assign"), "+ prolog root@"+c.dir+"/sge/default/common/gpusensor/prolog $host "+site+" $job_name\n")
+	c.edit("global", "s|job_name$|job_owner|")
+
 	c.run(rig.Binary, "setup", "--undo", "--apply")
 	require.Equal(t, before, c.dump())
 }
@@ -203,6 +208,17 @@ func TestRefusedJobDoesNotBounce(t *testing.T) {
 	pair.waits()
 	require.Empty(t, pair.output())
 	c.requireNoQueueInError()
+}
+
+func TestHostWhosePrologCannotWorkIsPassedOver(t *testing.T) {
+	c := newCell(t, "h100x8", "t4x2")
+	c.setup("--assign", "--rank", "power")
+	c.run("qconf", "-dh", "node1")
+	c.edit("scheduler", "s/^schedule_interval.*/schedule_interval 0:0:4/; s/^(flush_(submit|finish)_sec).*/\\1 0/")
+	j := c.submit("-l", "gpu=1")
+	require.Equal(t, "node2", j.started().node)
+	require.Len(t, linesWith(j.output(), "requeued"), 1, j.output())
+	require.Contains(t, j.output(), "neither submit nor admin host")
 }
 
 func TestKillsStrandNothing(t *testing.T) {

@@ -151,7 +151,7 @@ func (c *cell) submit(options ...string) job {
 
 func (c *cell) submitScript(script string, options ...string) job {
 	c.t.Helper()
-	rig.Write(c.t, c.home("job.sh"), "#!/bin/sh\n"+script+"\n", 0o755)
+	rig.Write(c.t, c.home("job.sh"), "#!/bin/bash -p\n"+script+"\n", 0o755)
 	r := c.user(append(append([]string{"qsub", "-terse", "-cwd", "-j", "y", "-o", "out.$JOB_ID"}, options...), "job.sh")...)
 	require.Zero(c.t, r.Status, r.Stdout+r.Stderr)
 	id, _, _ := strings.Cut(strings.TrimSpace(r.Stdout), ".")

@@ -157,6 +157,7 @@ func TestCondorDividesACard(t *testing.T) {
 	p.submit("part", 5, "require_gpus = GlobalMemoryMb == 10240")
 	require.Equal(t, slices.Repeat([]string{"GPU-a0000000"}, 4), p.started("part", 4, 2))
 	p.requireIdle("part", 4)
+	p.awaitSlot("CUDAGlobalMemoryMb == 10240")
 }
 
 func TestCondorUsageReachesTheJob(t *testing.T) {

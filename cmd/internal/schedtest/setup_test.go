@@ -63,8 +63,10 @@ func TestSetupFromBareCellToUndo(t *testing.T) {
 	c.awaitValue("node2", "gpu.l40s=1")
 	grown := c.setup()
 	require.Equal(t, []string{"#   + gpu.l40s gpu.l40s INT <= YES JOB 0 0"}, linesWith(grown, "#   "))
-	require.Equal(t, []string{"qconf -dattr exechost complex_values gpu_model node2.cell.test"}, linesWith(grown, "-dattr"))
-	require.Len(t, linesWith(grown, "qconf -mattr"), 1)
+	commands := linesWith(grown, "qconf -")
+	require.Len(t, commands, 3, "a note, the complex, and the one host")
+	require.Regexp(t, `^qconf -rattr exechost complex_values licence=3,gpu=3,.*,gpu.l40s=1 node2.cell.test$`, commands[2])
+	require.NotContains(t, commands[2], "gpu_model")
 
 	c.setup("--rank", "pack", "--assign")
 	installed := c.dump()
@@ -229,13 +231,26 @@ case $1 in -[MA]*|-[md]attr|-dconf) [ -e $mark ] || { touch $mark; kill -9 $PPID
 func TestUndoKeepsWhatTheSiteChangedSince(t *testing.T) {
 	c := newCell(t, "t4x2")
 	c.addComplex("gpu g INT <= YES YES 0 0")
-	c.run("qconf", "-mattr", "exechost", "complex_values", "gpu=1", "node1")
+	c.run("qconf", "-mattr", "exechost", "complex_values", "gpu=1,slots=9", "node1")
 	c.setup("--rank", "power")
+	c.run("qconf", "-mattr", "queue", "load_thresholds", "gpu_failed=1", "all.q")
+	require.Contains(t, c.try(rig.Binary, "setup", "--undo", "--apply").Stderr, "gpu_failed in the load_thresholds of queue all.q")
+	c.run("qconf", "-rattr", "queue", "load_thresholds", "NONE", "all.q")
 	require.Regexp(t, `\ngpu +g +INT +<= +YES +YES`, c.run("qconf", "-sc"), "the site's per-slot gpu is used as it is")
 	c.edit("global", "s|^load_sensor.*|&,/bin/later|")
 	c.edit("scheduler", "s/^load_formula.*/load_formula load_avg/")
 	require.Contains(t, c.run(rig.Binary, "setup", "--undo", "--apply"), "kept, as it has been changed since")
-	require.Regexp(t, `(?s)\ngpu +g .*load_formula +load_avg\n.*load_sensor +/bin/later\n.*complex_values +gpu=1\n`, c.dump())
+	require.Regexp(t, `(?s)\ngpu +g .*load_formula +load_avg\n.*load_sensor +/bin/later\n.*complex_values +gpu=1,slots=9\n`, c.dump())
+}
+
+func TestRankingLeavesAnotherSensorsGPUsAlone(t *testing.T) {
+	c := newCell(t, "t4x2", "no-gpu")
+	c.furnish()
+	c.addComplex("gpu gpu INT <= YES JOB 0 0")
+	c.shell("sed -i s/scratch:7/gpu:7/ site-sensor")
+	c.awaitValue("node2", "gpu=7")
+	c.setup("--hosts", "node1", "--rank", "spread")
+	require.Equal(t, []string{"node2"}, c.placed("-l gpu=7"))
 }
 
 func TestHostThatCannotStartTheBinary(t *testing.T) {
@@ -289,6 +304,7 @@ func TestDocumentedRecipes(t *testing.T) {
 	over.waits()
 	c.finish(held, over)
 
+	require.Contains(t, c.try(rig.Binary, "setup", "--undo").Stderr, "gpu in a quota")
 	rig.AwaitText(t, "user1 0.0", func() string { return c.try("bash", "-c", documented(t, "grid-engine.md", "qacct")).Stdout })
 
 	c.shell(strings.NewReplacer("gpunode1", "node1", "slots=56", "slots=1").Replace(documented(t, "grid-engine.md", "gpu.q")))

@@ -60,16 +60,12 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	return len(d.findings) > 0, nil
 }
 
-func (d *doctor) runsSensor(h *host) bool {
-	return h.status() != "" || slices.ContainsFunc(sensorList(d.parameter(h, "load_sensor")), d.isSensor)
-}
-
 func (d *doctor) assigns() bool {
 	return gridengine.Assigns(d.cell.Common) || slices.ContainsFunc(d.record.Entries, func(e entry) bool { return e.Key == "prolog" })
 }
 
 func (d *doctor) checkLaunchers() {
-	if !slices.ContainsFunc(d.hosts, d.runsSensor) {
+	if !slices.ContainsFunc(d.hosts, func(h *host) bool { return d.runsSensor(d.site, h) }) {
 		d.found(applyCommand, "no host runs the sensor")
 	}
 	for _, e := range d.record.Entries {
@@ -119,7 +115,7 @@ var statusMends = map[sensor.Status]string{
 
 func (d *doctor) checkSensor(h *host) {
 	switch status := h.status(); {
-	case !d.runsSensor(h):
+	case !d.runsSensor(d.site, h):
 		if count, _ := number(cmp.Or(h.fixed.Get("gpu_total"), h.fixed.Get(d.names.Consumable))); count > 0 {
 			d.found(applyCommand+" --hosts "+h.name, "%s has GPUs in its complex_values, but the sensor is not in its load_sensor", h.name)
 		}
@@ -177,7 +173,9 @@ func (d *doctor) checkProlog(h *host) {
 	mend, want := applyCommand+" --assign --hosts "+h.name, values{}
 	err := d.wantProlog(want, d.site, []*host{h})
 	for _, a := range d.changes(want).addresses() {
-		if a.Key == "prolog" {
+		if strings.Contains(d.values[a], d.prologHook()) {
+			d.found(mend, "%s does not run the global prolog, which has changed since setup", a.Object)
+		} else if a.Key == "prolog" {
 			d.found(mend, "%s lacks the gpusensor prolog, so its jobs are not given their own GPUs", a.Object)
 		}
 	}
@@ -190,7 +188,7 @@ func (d *doctor) checkProlog(h *host) {
 }
 
 func (d *doctor) checkTerms(h *host) {
-	lacks := func(c format.Complex) bool { return !h.down() && h.load.Get(c.Name) == "" && h.fixed.Get(c.Name) == "" }
+	lacks := func(c format.Complex) bool { return !h.down() && h.lacks(c.Name) }
 	for _, term := range d.terms(d.values[formulaAddress]) {
 		switch {
 		case !term.Always:
@@ -201,15 +199,13 @@ func (d *doctor) checkTerms(h *host) {
 		}
 	}
 	for _, queue := range h.queues {
-		for _, key := range []string{"load_thresholds", "suspend_thresholds"} {
-			thresholds := gridengine.ParseList(strings.ReplaceAll(queue.Get(key), " ", ","), ",")
-			for _, t := range thresholds {
+		for _, key := range thresholdKeys {
+			for _, t := range thresholds(queue, key) {
 				if terms := d.terms(t.Name); len(terms) == 0 || !lacks(terms[0]) {
 					continue
 				}
 				instance := queue.Get("qname") + "@" + h.name
-				rest := strings.ReplaceAll(strings.TrimSpace(thresholds.With(t.Name, "").String()), " ", "=")
-				d.found(commandLine("qconf", "-rattr", "queue", key, cmp.Or(strings.ReplaceAll(rest, "\n", ","), "NONE"), instance),
+				d.found(commandLine("qconf", "-rattr", "queue", key, thresholds(queue, key).With(t.Name, "").List(), instance),
 					"%s has %s in its %s, but the host lacks that value, so the queue is in alarm", instance, t.Name, key)
 			}
 		}

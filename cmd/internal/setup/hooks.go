@@ -73,21 +73,36 @@ func (r *run) isSensor(path string) bool {
 	return path == r.sensorPath() || filepath.Base(path) == "gpusensor"
 }
 
+func (r *run) runsSensor(s *site, h *host) bool {
+	return h.status() != "" || slices.ContainsFunc(sensorList(s.parameter(h, "load_sensor")), r.isSensor)
+}
+
+// sitesOwn is site.parameter, but follows the global value where the host has its own only because of setup.
+func (r *run) sitesOwn(s *site, h *host, key string) string {
+	at := address{kindConf, h.conf, key}
+	if slices.ContainsFunc(r.record.Entries, func(e entry) bool { return e.address == at && e.Before == "" && e.ours(s.values) }) {
+		return s.values[address{kindConf, global, key}]
+	}
+	return s.parameter(h, key)
+}
+
 // wantSensor adds the launcher wherever a chosen host takes its load_sensor from. It takes the
 // place of a bare gpusensor, since two would fight over the snapshot.
 func (r *run) wantSensor(want values, s *site, hosts []*host) {
-	add := func(conf, current string) {
-		if list := sensorList(current); !slices.Contains(list, r.sensorPath()) {
-			wantParameter(want, conf, "load_sensor", strings.Join(append(slices.DeleteFunc(list, r.isSensor), r.sensorPath()), ","))
+	withOurs := func(value string) string {
+		if list := sensorList(value); !slices.Contains(list, r.sensorPath()) {
+			return strings.Join(append(slices.DeleteFunc(list, r.isSensor), r.sensorPath()), ",")
 		}
+		return value
 	}
 	everywhere := len(r.Hosts) == 0
-	if everywhere {
-		add(global, s.values[address{kindConf, global, "load_sensor"}])
+	if at := (address{kindConf, global, "load_sensor"}); everywhere {
+		want[at] = withOurs(s.values[at])
 	}
 	for _, h := range hosts {
-		if !everywhere || s.values[address{kindConf, h.conf, "load_sensor"}] != "" {
-			add(h.conf, s.parameter(h, "load_sensor"))
+		own := s.values[address{kindConf, h.conf, "load_sensor"}] != ""
+		if value := withOurs(r.sitesOwn(s, h, "load_sensor")); (own || !everywhere) && value != s.parameter(h, "load_sensor") {
+			wantParameter(want, h.conf, "load_sensor", value)
 		}
 	}
 }
@@ -122,7 +137,7 @@ func (r *run) wantProlog(want values, s *site, hosts []*host) error {
 			"If that host has no GPU, run setup without --assign first, or leave the host out with --hosts", where, current, admin)
 	}
 	for _, h := range hosts {
-		prolog, err := chain(s.parameter(h, "prolog"), h.name)
+		prolog, err := chain(r.sitesOwn(s, h, "prolog"), h.name)
 		if err != nil {
 			return err
 		}

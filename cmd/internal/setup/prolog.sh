@@ -1,8 +1,11 @@
-#!/bin/sh -p
+#!/bin/bash -p
 # Written by "gpusensor setup --assign", which will overwrite any edit.
 #
 #   prolog HOST [SITE_PROLOG [ARGUMENT...]]   from execd, with the submitter's environment and limits
 #   prolog --relayed HOST                     from the sensor, with neither
+#
+# Not sh, since dash exits on a bad OPTIND before it reads a line. With -p, bash runs no code from the environment.
+unset FUNCNEST EXECIGNORE POSIXLY_CORRECT
 clean() { /usr/bin/env -i PATH=/usr/bin:/bin "$@"; }
 
 direct() {
@@ -37,7 +40,6 @@ fi
 [ $# -lt 2 ] || (shift && exec "$@") || exit
 
 trap '' XFSZ
-# shellcheck disable=SC3045 # every sh on Linux has these options
 case $(ulimit -v)$(ulimit -d)$(ulimit -f):$(ulimit -s) in
 unlimitedunlimitedunlimited:????*) direct "$1" ;;
 *) relayed ;;

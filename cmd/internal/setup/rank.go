@@ -3,6 +3,7 @@ package setup
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
@@ -72,7 +73,11 @@ func (r *run) terms(formula string) (terms []format.Complex) {
 func (r *run) wantZeros(want values, s *site) {
 	for _, term := range r.terms(cmp.Or(want[formulaAddress], s.values[formulaAddress])) {
 		for _, h := range s.hosts {
-			if term.Always && h.status() == "" && h.fixed.Get(term.Name) == "" {
+			// A zero would take away the GPUs of a host that has them by other means, or will report them once it is up.
+			inQueue := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool {
+				return gridengine.ParseList(q.Get("complex_values"), ",").Get(term.Name) != ""
+			})
+			if term.Always && h.status() == "" && h.lacks(term.Name) && !inQueue && (!h.down() || !r.runsSensor(s, h)) {
 				want[address{kindHost, h.name, term.Name}] = "0"
 			}
 		}

@@ -2,13 +2,11 @@ package setup
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"os/user"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +57,9 @@ func (r *run) loadNames() error {
 	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
 	if r.names = settings.Report; r.Settings != "" {
 		r.record.Settings = settings.Path
+	}
+	if info, statErr := os.Stat(settings.Path); err == nil && statErr == nil && info.Mode()&0o004 == 0 {
+		return fmt.Errorf("the prolog and users' commands cannot read %s: run chmod a+r on it", settings.Path)
 	}
 	return err
 }
@@ -133,10 +134,14 @@ func Run(o Options, out io.Writer) error {
 	if want, err = r.wantRest(s, hosts); err == nil {
 		err = r.carryOut(s, want, kinds)
 	}
-	if err == nil {
-		r.conclude(hosts)
+	if err != nil {
+		return err
 	}
-	return err
+	r.conclude(hosts)
+	if err := checkClients(s, having(hosts, (*host).hasCards)); err != nil && r.Assign {
+		return fmt.Errorf("%w\nThen run setup again. All is set up but the prolog there", err)
+	}
+	return nil
 }
 
 func (r *run) expandGroups() error {
@@ -204,8 +209,8 @@ func (r *run) wantRest(s *site, hosts []*host) (values, error) {
 	if r.Assign || gridengine.Assigns(r.cell.Common) {
 		err = r.wantLauncher(want, gridengine.PrologLauncher)
 	}
-	if gpuHosts := having(hosts, (*host).hasCards); r.Assign {
-		err = cmp.Or(err, checkClients(s, gpuHosts), r.wantProlog(want, s, gpuHosts))
+	if r.Assign {
+		err = cmp.Or(err, r.wantProlog(want, s, having(hosts, func(h *host) bool { return h.hasCards() && s.mayRunQstat(h) })))
 	}
 	return want, err
 }
@@ -261,57 +266,6 @@ func (r *run) conclude(hosts []*host) {
 	default:
 		r.say("nothing was changed: add --apply to carry out this plan")
 	}
-}
-
-// Undo prints how to take back what setup did and, with Options.Apply, does it.
-func Undo(o Options, out io.Writer) error {
-	r, s, err := begin(o, out)
-	if err != nil {
-		return err
-	}
-	if err := r.checkManager(); err != nil {
-		return err
-	}
-	if len(r.record.Entries) == 0 {
-		r.say("nothing to undo")
-		return nil
-	}
-	want := values{}
-	r.record.restore(want, s.values, func(address) bool { return true })
-	r.unhook(want, s)
-	for _, e := range r.record.Entries {
-		_, planned := want[e.address]
-		switch now := s.values[e.address]; {
-		case planned, now == e.Before, now == "":
-		case e.Kind == kindFile, e.Kind == kindComplex && e.Before == "", e.Kind == kindHost && e.Before == "":
-			want[e.address] = "" // setup added it, however it has been tuned since
-		default:
-			r.say("kept, as it has been changed since: %s %s %s", e.Object, e.Key, now)
-		}
-	}
-
-	// A complex cannot go while a host reports it, so the sensors go first.
-	if err := r.carryOut(s, want, []kind{kindScheduler, kindQueue, kindConf}); err != nil {
-		return err
-	}
-	if r.Apply {
-		err = r.awaitSilence(s, want)
-	}
-	if err == nil {
-		err = r.carryOut(s, want, []kind{kindHost, kindComplex, kindFile})
-	}
-	if err != nil || !r.Apply {
-		if err == nil {
-			r.say("nothing was changed: add --apply to carry out this plan")
-		}
-		return err
-	}
-	if err := os.Remove(recordPath(r.cell)); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	_ = os.Remove(filepath.Dir(recordPath(r.cell))) // it stays if the site keeps files there
-	r.say("done")
-	return nil
 }
 
 func having(hosts []*host, property func(*host) bool) []*host {

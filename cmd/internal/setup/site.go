@@ -68,6 +68,15 @@ func (h *host) capacity() gridengine.Object {
 
 func (h *host) hasCards() bool { return h.load.Get("gpu_host") == "1" }
 
+func (h *host) lacks(name string) bool { return h.load.Get(name) == "" && h.fixed.Get(name) == "" }
+
+// thresholds returns a queue's load_thresholds or suspend_thresholds.
+func thresholds(queue gridengine.Object, key string) gridengine.Object {
+	return gridengine.ParseList(strings.ReplaceAll(queue.Get(key), " ", ","), ",")
+}
+
+var thresholdKeys = []string{"load_thresholds", "suspend_thresholds"}
+
 // down reports whether execd itself is not reporting.
 func (h *host) down() bool { return h.load.Get("load_avg") == "" }
 

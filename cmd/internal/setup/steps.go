@@ -60,7 +60,7 @@ func (s *site) steps(cell *gridengine.Cell, changes values, k kind) (steps []ste
 		case kindComplex:
 			steps = append(steps, s.complexStep(cell, edit))
 		case kindHost:
-			steps = addHostSteps(steps, object, edit)
+			steps = addHostSteps(steps, object, s.find(object).fixed, edit)
 		case kindConf:
 			steps = append(steps, s.confStep(cell, object, edit))
 		case kindQueue:
@@ -109,7 +109,14 @@ func (s *site) complexStep(cell *gridengine.Cell, edit gridengine.Object) step {
 }
 
 // addHostSteps lets hosts that need the same change share a command.
-func addHostSteps(steps []step, name string, edit gridengine.Object) []step {
+func addHostSteps(steps []step, name string, fixed, edit gridengine.Object) []step {
+	// -mattr would move a value that it changes to the end of the list.
+	if slices.ContainsFunc(edit, func(e gridengine.Attribute) bool { return e.Value != "" && fixed.Get(e.Name) != "" }) {
+		return append(steps, step{
+			notes: []string{name + " has " + fixed.List()},
+			args:  []string{"-rattr", "exechost", "complex_values", applied(fixed, edit).List(), name},
+		})
+	}
 	var set, remove []string
 	for _, e := range edit {
 		if e.Value == "" {

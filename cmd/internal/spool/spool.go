@@ -142,15 +142,13 @@ func parseNumber(text string) int {
 	return int(n)
 }
 
-// LastRefusal returns when the prolog last refused a job on this host, or the zero time.
-func LastRefusal(spool string) time.Time {
-	if when, _ := state.Load[time.Time](filepath.Join(spool, refusalFile)); when != nil {
-		return *when
-	}
-	return time.Time{}
+// LastRefusal returns the prolog's last refusal on this host, or the zero one.
+func LastRefusal(spool string) sensor.Refusal {
+	refusal, _ := state.Load[sensor.Refusal](filepath.Join(spool, refusalFile))
+	return *cmp.Or(refusal, &sensor.Refusal{})
 }
 
 // MarkRefusal tells the sensor that the scheduler's picture of this host was wrong.
-func MarkRefusal(spool string) error {
-	return state.SaveUntilReboot(filepath.Join(spool, refusalFile), time.Now())
+func MarkRefusal(spool, trouble string) error {
+	return state.SaveUntilReboot(filepath.Join(spool, refusalFile), sensor.Refusal{Time: time.Now(), Trouble: trouble})
 }

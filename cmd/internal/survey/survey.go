@@ -85,7 +85,7 @@ func Claims(s config.Settings, spoolDir string, jobs *spool.Reader) sensor.Claim
 		if claims.Jobs, err = jobs.Jobs(spoolDir); err != nil {
 			claims.Unreadable = "cannot read the grants: " + err.Error()
 		}
-		claims.Refused = spool.LastRefusal(spoolDir)
+		claims.Refusal = spool.LastRefusal(spoolDir)
 	}
 	return claims
 }
