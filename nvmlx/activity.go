@@ -3,6 +3,7 @@ package nvmlx
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 	"time"
 
@@ -80,7 +81,8 @@ func (r *ring) advance(samples []nvml.Sample, grain time.Duration) (spans []sens
 		r.lastSeen = sample.TimeStamp
 		if n := len(spans) - 1; n >= 0 && (spans[n].Percent == percent || spans[n].Length+length <= grain) {
 			spans[n].Length += length
-			spans[n].Percent += (percent - spans[n].Percent) * float64(length) / float64(spans[n].Length)
+			mean := spans[n].Percent + (percent-spans[n].Percent)*float64(length)/float64(spans[n].Length)
+			spans[n].Percent = math.Round(mean*100) / 100 // more digits only cost time on the pipe
 		} else {
 			spans = append(spans, sensor.Span{Length: length, Percent: percent})
 		}

@@ -74,13 +74,7 @@ type Device struct {
 	Lost   string `json:",omitempty"` // why the card cannot be read
 	Denied bool   `json:",omitempty"` // this user may not open the card
 
-	Capability     *Capability `json:",omitempty"` // nvmlDeviceGetCudaComputeCapability
-	Cores          *int        `json:",omitempty"` // nvmlDeviceGetNumGpuCores
-	MaxClockMHz    *int        `json:",omitempty"` // nvmlDeviceGetMaxClockInfo, SM
-	MaxMemClockMHz *int        `json:",omitempty"` // nvmlDeviceGetMaxClockInfo, memory
-	MemBusBits     *int        `json:",omitempty"` // nvmlDeviceGetMemoryBusWidth
-	ECC            *bool       `json:",omitempty"` // nvmlDeviceGetEccMode
-	SystemMemory   bool        `json:",omitempty"` // the operating system manages the card's memory
+	Spec `json:"Spec,omitzero"`
 
 	Usage
 	Activity    *Activity `json:",omitempty"` // since the last reading; Windows.Apply turns it into the next three
@@ -96,6 +90,17 @@ type Device struct {
 
 	Health    Health     `json:",omitzero"`
 	Instances []Instance `json:",omitempty"`
+}
+
+// Spec is what does not change while the driver is loaded.
+type Spec struct {
+	Capability     *Capability `json:",omitempty"` // nvmlDeviceGetCudaComputeCapability
+	Cores          *int        `json:",omitempty"` // nvmlDeviceGetNumGpuCores
+	MaxClockMHz    *int        `json:",omitempty"` // nvmlDeviceGetMaxClockInfo, SM
+	MaxMemClockMHz *int        `json:",omitempty"` // nvmlDeviceGetMaxClockInfo, memory
+	MemBusBits     *int        `json:",omitempty"` // nvmlDeviceGetMemoryBusWidth
+	ECC            *bool       `json:",omitempty"` // nvmlDeviceGetEccMode
+	SystemMemory   bool        `json:",omitempty"` // the operating system manages the card's memory
 }
 
 // Capability is a CUDA compute capability.

@@ -15,8 +15,13 @@ func roster(r Reading, p Policy, previous *Snapshot) (cards []Card, excluded []s
 	}
 	missing := missingCards(r, bus, previous)
 	ordinals := ordinals(r.Devices)
+	models := map[string]string{} // by name, as most hosts have one
+	cards = make([]Card, 0, len(r.Devices)+len(missing))
 	admit := func(d Device) bool {
-		c := Card{Device: d, Model: p.model(d.Name), NUMA: bus[d.BusID].NUMA, Ordinal: ordinals[d.BusID]}
+		if models[d.Name] == "" {
+			models[d.Name] = p.model(d.Name)
+		}
+		c := Card{Device: d, Model: models[d.Name], NUMA: bus[d.BusID].NUMA, Ordinal: ordinals[d.BusID]}
 		switch {
 		case bus[d.BusID].Foreign:
 			return false

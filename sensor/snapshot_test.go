@@ -25,7 +25,7 @@ var (
 
 func spec(name string, size uint64, cc Capability, cores, clock, memClock, bits int) Device {
 	return Device{
-		Identity: Identity{Name: name}, Capability: &cc, Cores: &cores, MaxClockMHz: &clock, MaxMemClockMHz: &memClock, MemBusBits: &bits,
+		Identity: Identity{Name: name}, Spec: Spec{Capability: &cc, Cores: &cores, MaxClockMHz: &clock, MaxMemClockMHz: &memClock, MemBusBits: &bits},
 		Usage: Usage{Listed: true, Memory: &Memory{Total: size * gib, Free: size * gib, Used: new(uint64(0))}},
 	}
 }

@@ -36,6 +36,7 @@ func (w *Windows) Apply(r *Reading, length time.Duration) {
 		return
 	}
 	cards := make(map[string][]batch, len(r.Devices))
+	var core, memory []Span
 	for i := range r.Devices {
 		d := &r.Devices[i]
 		if d.Activity == nil {
@@ -53,7 +54,7 @@ func (w *Windows) Apply(r *Reading, length time.Duration) {
 		past = append(past, batch{r.Time, fresh})
 		cards[d.UUID] = past
 
-		var core, memory []Span
+		core, memory = core[:0], memory[:0]
 		for _, b := range past {
 			core, memory = append(core, b.Core...), append(memory, b.Memory...)
 		}

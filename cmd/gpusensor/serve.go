@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"golang.org/x/term"
@@ -25,8 +24,6 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 		signal.Ignore(syscall.SIGHUP) // it shares execd's process group
 	}
 	signal.Ignore(syscall.SIGPIPE)
-
-	runtime.GOMAXPROCS(1) // more only costs wake-ups and, on a large host, memory
 
 	var origin state.Origin
 	if dir, err := os.Getwd(); err == nil && spool.Is(dir) {

@@ -58,7 +58,7 @@ void await_change(int timeout_ms)
 	while (read(changes.fd, events, sizeof events) > 0)
 		;
 	pthread_mutex_lock(&lock);
-	nap(6000); /* until current_host looks at the file again */
+	nap(16000); /* until current_host looks at the file again */
 }
 
 /*

@@ -171,7 +171,7 @@ const struct host *current_host(void)
 	struct stat st;
 
 	/* Looking before every call would make the fake, not the product, what benchmarks measure. */
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	long long ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
 	if (ms - checked_ms < 5)
 		return &host;

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"syscall"
 	"time"
 
 	"gpusensor/cmd/internal/safefile"
@@ -73,14 +74,7 @@ func (src Source) Defaults() Settings {
 // sensor must use the right names even to say that it offers nothing.
 func (src Source) Load() (Settings, error) {
 	s := src.Defaults()
-	paths := []string{src.Path}
-	if src.Path == "" {
-		paths = []string{systemFile}
-		if common := CommonDir(); common != "" {
-			paths = append(paths, filepath.Join(common, "gpusensor.toml"))
-		}
-	}
-	for _, path := range paths {
+	for _, path := range src.paths() {
 		data, err := safefile.Read(path, maxFileSize)
 		if errors.Is(err, fs.ErrNotExist) && src.Path == "" {
 			continue
@@ -94,6 +88,35 @@ func (src Source) Load() (Settings, error) {
 		return s, s.apply(data, path)
 	}
 	return s, nil
+}
+
+func (src Source) paths() []string {
+	if src.Path != "" {
+		return []string{src.Path}
+	}
+	if common := CommonDir(); common != "" {
+		return []string{systemFile, filepath.Join(common, "gpusensor.toml")}
+	}
+	return []string{systemFile}
+}
+
+// Stamp is the same for as long as the settings are.
+type Stamp struct {
+	path    string
+	inode   uint64
+	changed syscall.Timespec
+}
+
+// Stamp is far cheaper than Load. It is settled once the file is too old for another edit to get the same time.
+func (src Source) Stamp() (stamp Stamp, settled bool) {
+	for _, stamp.path = range src.paths() {
+		var stat syscall.Stat_t
+		if err := syscall.Stat(stamp.path, &stat); !errors.Is(err, fs.ErrNotExist) {
+			stamp.inode, stamp.changed = stat.Ino, stat.Ctim
+			return stamp, err == nil && time.Since(time.Unix(stat.Ctim.Unix())) > 2*time.Second
+		}
+	}
+	return stamp, true
 }
 
 // CommonDir returns $SGE_ROOT/$SGE_CELL/common, or nothing outside a cell.

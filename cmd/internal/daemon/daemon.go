@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/proc"
 	"gpusensor/cmd/internal/state"
 	"gpusensor/format"
 	"gpusensor/sensor"
@@ -59,6 +60,7 @@ type Daemon struct {
 
 // Start begins sampling and returns at once. If observe is not nil, the sampler calls it with each view.
 func Start(source config.Source, origin state.Origin, observe func(*View)) *Daemon {
+	proc.Calm()
 	ctx, cancel := context.WithCancel(context.Background())
 	d := &Daemon{cancel: cancel, stopped: make(chan struct{}), log: newJournal()}
 	starting := sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: sensor.Starting}}
@@ -72,6 +74,7 @@ func Start(source config.Source, origin state.Origin, observe func(*View)) *Daem
 		case <-time.After(firstReadingWait):
 		}
 	})
+	source.Host = source.Defaults().Report.Host
 	s := &sampler{source: source, origin: origin, log: d.log, unsaved: map[string]sensor.Latch{}}
 	s.post = func(v *View) {
 		d.view.Store(v)

@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	// The size of the bus is checked after this many intervals, or at each while a card is missing.
+	countIntervals = 6
 	// A worker that lacks a card or the driver is replaced after this many intervals.
 	renewIntervals = 12
 	// A host with no card is probed after this many, or when its bus changes.
@@ -31,6 +33,8 @@ type sampler struct {
 	post   func(*View)
 	log    *journal
 
+	cycles     int
+	stamp      config.Stamp // of the file that was last read well
 	settings   config.Settings
 	trusted    bool // a valid settings file has been read
 	supervisor worker.Supervisor
@@ -73,8 +77,9 @@ func (s *sampler) cycle(parent context.Context) {
 	defer cancel()
 
 	req := worker.NewRequest(s.settings)
-	req.Condor = s.origin.Condor
-	if r := s.standIn(req.Setup); r != nil {
+	s.cycles++
+	req.Condor, req.CountBus = s.origin.Condor, s.cycles%countIntervals == 0 || s.lacking()
+	if r := s.standIn(req); r != nil {
 		s.publish(s.supervisor.Complete(*r)) // first, so that the offer is gone by the time that pause returns
 		s.supervisor.Stop()
 		<-ctx.Done()
@@ -96,6 +101,13 @@ func (s *sampler) cycle(parent context.Context) {
 }
 
 func (s *sampler) followSettings() {
+	stamp, settled := s.source.Stamp()
+	if s.trusted && s.settings.Policy.Problem == "" && settled && stamp == s.stamp {
+		return
+	}
+	if s.stamp = stamp; !settled {
+		s.stamp = config.Stamp{}
+	}
 	loaded, err := s.source.Load()
 	s.trusted = s.trusted || err == nil
 	if err == nil || !s.trusted {
@@ -115,12 +127,12 @@ func (s *sampler) followSettings() {
 func (s *sampler) scheduled() bool { return s.origin != state.Origin{} }
 
 // standIn returns the reading to report when the driver is not to be asked.
-func (s *sampler) standIn(setup worker.Setup) *sensor.Reading {
+func (s *sampler) standIn(req worker.Request) *sensor.Reading {
 	// The first worker runs even in a pause, for the bus alone.
 	if r := state.Paused(s.settings.RunDir); r != nil && s.previous != nil && s.previous.Status != "" {
 		return r
 	}
-	if s.rest == nil || s.rest.setup != setup || s.rest.busSize != nvmlx.BusSize(setup.SysfsRoot) ||
+	if s.rest == nil || s.rest.setup != req.Setup || req.CountBus && s.rest.busSize != nvmlx.BusSize(req.SysfsRoot) ||
 		time.Since(s.rest.reading.Time) > restIntervals*s.settings.Interval {
 		s.rest = nil
 		return nil
@@ -161,7 +173,7 @@ func (s *sampler) publish(r sensor.Reading) {
 	}
 	if s.scheduled() && err == nil {
 		err = state.Publish(s.settings.RunDir, state.Published{
-			Origin: s.origin, PID: os.Getpid(), Host: s.source.Defaults().Report.Host, Settings: s.settings.Path,
+			Origin: s.origin, PID: os.Getpid(), Host: s.source.Host, Settings: s.settings.Path,
 			Expires: view.expires, Snapshot: *s.previous,
 		})
 	}

@@ -38,19 +38,27 @@ func SavePause(runDir string, p Pause) error { return SaveUntilReboot(pauseFile(
 // RemovePause ends a pause.
 func RemovePause(runDir string) error { return remove(pauseFile(runDir)) }
 
-// HoldDriver marks this process as a user of the driver until the file is closed or the process
-// is really gone. The mark is a shared lock on the directory, which any user may take.
-// It returns nil if the mark cannot be made now.
-func HoldDriver(runDir string) *os.File {
-	dir, err := os.Open(runDir)
-	if err != nil {
-		return nil
+// Hold marks this process as a user of the driver, until the process is really gone. The mark is
+// a shared lock on run_dir, which any user may take. The zero value holds nothing yet.
+type Hold struct {
+	dir  *os.File
+	info os.FileInfo
+}
+
+// Renew makes the mark if there is none, or if the directory has been replaced. It reports whether it had to try.
+func (h *Hold) Renew(runDir string) bool {
+	info, err := os.Stat(runDir)
+	if err == nil && h.dir != nil && os.SameFile(info, h.info) {
+		return false
 	}
-	if syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil {
+	_ = h.dir.Close()
+	*h = Hold{}
+	if dir, err := os.Open(runDir); err == nil && syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
+		*h = Hold{dir, info}
+	} else {
 		_ = dir.Close()
-		return nil
 	}
-	return dir
+	return true
 }
 
 // AwaitRelease returns once no process holds the driver.

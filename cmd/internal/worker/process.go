@@ -68,13 +68,14 @@ func start(setup Setup) (*process, error) {
 }
 
 func (p *process) relay(in *json.Decoder) {
-	for {
+	for known := (descriptions{}); ; {
 		var m message
 		if in.Decode(&m) != nil {
 			return
 		}
 		if m.Reading != nil {
 			m.Reading.Time = time.Now().Add(-m.Age)
+			known.restore(m.Reading.Devices, m.Same)
 		}
 		select {
 		case p.messages <- m:

@@ -33,6 +33,8 @@ const (
 type Request struct {
 	Setup
 	Timeout, Window time.Duration
+	// CountBus has a worker that knows the bus check its size, which on a large host costs as much as asking the cards.
+	CountBus bool
 }
 
 // Setup is the part of a request that a worker cannot change once it runs.
@@ -47,13 +49,14 @@ type Setup struct {
 
 // NewRequest returns the request that the settings call for.
 func NewRequest(s config.Settings) Request {
-	return Request{Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, RunDir: s.RunDir}, s.Timeout, s.Window}
+	return Request{Setup: Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, RunDir: s.RunDir}, Timeout: s.Timeout, Window: s.Window}
 }
 
 // message goes from the worker to its parent. An empty one says that calls are still returning.
 type message struct {
 	Bus      *[]sensor.BusCard `json:",omitempty"`
 	Reading  *sensor.Reading   `json:",omitempty"`
+	Same     []int             `json:",omitempty"` // the cards whose description is left out, being as before
 	Age      time.Duration     `json:",omitempty"` // of the reading, since times lose their monotonic part on the way
 	Xid      *xid              `json:",omitempty"` // sent at any time
 	Queued   bool              `json:",omitempty"` // much of the time went in waiting for other readers, who did finish
@@ -66,8 +69,11 @@ type xid struct {
 }
 
 type worker struct {
-	reader          *nvmlx.Reader
-	hold, turnstile *os.File
+	reader    *nvmlx.Reader
+	known     descriptions
+	hold      state.Hold
+	turnstile *os.File
+	admitted  bool // no pause was in force when the hold was taken
 
 	bus              []sensor.BusCard
 	busSize, devices int
@@ -81,17 +87,19 @@ type worker struct {
 
 // Main serves requests until the parent goes away.
 func Main() {
+	proc.Calm()
 	_ = os.WriteFile("/proc/self/comm", []byte("gpusensor-nvml"), 0) // in place of "exe"
 	// The library may run nvidia-modprobe, which must not inherit the pipes.
 	syscall.CloseOnExec(requestFD)
 	syscall.CloseOnExec(messageFD)
+	_ = syscall.SetNonblock(requestFD, true) // so that waiting for a request takes no thread, and no handing over
 	// NVML sizes a table by this limit, which Go has raised as far as it goes.
 	if limit := (syscall.Rlimit{}); syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
 		limit.Cur = min(limit.Cur, maxOpenFiles)
 		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 	}
 
-	w := &worker{out: json.NewEncoder(os.NewFile(messageFD, "messages"))}
+	w := &worker{known: descriptions{}, out: json.NewEncoder(os.NewFile(messageFD, "messages"))}
 	for in := json.NewDecoder(os.NewFile(requestFD, "requests")); ; {
 		var req Request
 		if in.Decode(&req) != nil {
@@ -107,30 +115,36 @@ func Main() {
 func (w *worker) send(m message) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if m != (message{}) || time.Since(w.lastSent) > w.quiet {
-		w.lastSent = time.Now()
-		_ = w.out.Encode(m) // if the parent is gone, the next request says so
+	w.lastSent = time.Now()
+	_ = w.out.Encode(m) // if the parent is gone, the next request says so
+}
+
+func (w *worker) noteProgress() {
+	w.mu.Lock()
+	due := time.Since(w.lastSent) > w.quiet
+	w.mu.Unlock()
+	if due {
+		w.send(message{})
 	}
 }
 
 func (w *worker) answer(req Request) message {
-	changed, scanErr := w.scan(req.SysfsRoot)
+	changed, scanErr := w.scan(req)
 	if w.reader == nil {
 		began := time.Now()
 		if w.passTurnstile(req.Turnstile); time.Since(began) > req.Timeout/10 {
 			w.send(message{Queued: true})
 		}
-		w.reader = nvmlx.NewReader(req.Library, func() { w.send(message{}) },
-			func(uuid string, code int) { w.send(message{Xid: &xid{uuid, code}}) })
+		w.reader = nvmlx.NewReader(req.Library, w.noteProgress, func(uuid string, code int) { w.send(message{Xid: &xid{uuid, code}}) })
 	} else if changed || w.reader.Outdated() {
 		return message{Outdated: true}
 	}
 	// The mark comes before the look at the pause, so that pause cannot miss a worker that missed it.
-	earlier := w.hold // taken anew each time, in case the directory has been replaced
-	w.hold = state.HoldDriver(req.RunDir)
-	_ = earlier.Close()
-	if paused := state.Paused(req.RunDir); paused != nil {
-		return message{Reading: paused}
+	if w.hold.Renew(req.RunDir) || !w.admitted {
+		paused := state.Paused(req.RunDir)
+		if w.admitted = paused == nil; !w.admitted {
+			return message{Reading: paused}
+		}
 	}
 
 	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40})
@@ -138,7 +152,7 @@ func (w *worker) answer(req Request) message {
 		// A card that moves to or from another driver leaves the size of the bus as it was.
 		if w.devices > 0 {
 			w.scanned = time.Time{}
-			_, scanErr = w.scan(req.SysfsRoot)
+			_, scanErr = w.scan(req)
 		}
 		w.devices = n
 	}
@@ -152,16 +166,16 @@ func (w *worker) answer(req Request) message {
 			identify(in.Processes, req.Condor)
 		}
 	}
-	return message{Reading: &reading, Age: time.Since(reading.Time)}
+	return message{Reading: &reading, Same: w.known.shorten(reading.Devices), Age: time.Since(reading.Time)}
 }
 
 // scan sends the bus if a scan is due, and reports whether its cards differ from those sent before.
-func (w *worker) scan(root string) (changed bool, err error) {
-	size := nvmlx.BusSize(root)
-	if size == w.busSize && time.Since(w.scanned) < rescanTime {
+func (w *worker) scan(req Request) (changed bool, err error) {
+	if time.Since(w.scanned) < rescanTime && (!req.CountBus || nvmlx.BusSize(req.SysfsRoot) == w.busSize) {
 		return false, nil
 	}
-	bus, err := nvmlx.ScanBus(root)
+	size := nvmlx.BusSize(req.SysfsRoot)
+	bus, err := nvmlx.ScanBus(req.SysfsRoot)
 	if err != nil {
 		return false, err
 	}
