@@ -14,7 +14,7 @@ FUZZ_TIME ?= 20s
 .PHONY: build fake demo install test test-cluster test-release lint fuzz bench soak dist clean
 
 build:
-	go build -trimpath -ldflags '$(GO_LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
+	go build -ldflags '$(GO_LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
 
 fake:
 	scripts/fake-nvml.sh $(BUILD)/fake
@@ -40,7 +40,7 @@ test-release: dist fake
 lint:
 	scripts/install-tools.sh $(TOOLS) lint
 	go vet -tags $(TAGS) ./...
-	$(TOOLS)/bin/golangci-lint run --build-tags $(TAGS)
+	$(TOOLS)/linter/bin/golangci-lint run --build-tags $(TAGS)
 	shellcheck .ci/run scripts/*.sh cmd/internal/setup/*.sh
 
 fuzz:

@@ -3,10 +3,11 @@
 #
 #   gridengine  Debian's Grid Engine          condor      Debian testing's HTCondor, as a root directory
 #   monitoring  promtool, node_exporter, Nagios and cron   nvidia   NVIDIA's 470 and 535 libraries
-#   lint        golangci-lint and shellcheck  release     nfpm, and compilers for glibc 2.17 (needs micromamba)
+#   lint        golangci-lint and shellcheck  release     nfpm, and compilers for glibc 2.17
 #   inspect     rpm and qemu-user
 #
-# All but "release" need root on Debian 12. Daemons are only unpacked, so none is started.
+# All but "release" need root on Debian 12, and "lint" and "release" need micromamba.
+# Daemons are only unpacked, so none is started.
 set -euo pipefail
 here=$(readlink -f "$(dirname "$0")")
 mkdir -p "$1"
@@ -65,7 +66,7 @@ for tool; do
 	inspect) packages rpm qemu-user ;;
 	lint)
 		packages shellcheck
-		GOBIN=$tools/bin timeout 600 go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+		timeout 600 micromamba create -q -y -p "$tools/linter" -c conda-forge golangci-lint=2.12.2
 		;;
 	release)
 		GOBIN=$tools/bin timeout 600 go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.2

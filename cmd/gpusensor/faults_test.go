@@ -204,6 +204,24 @@ func TestXidIsNotLostWithTheWorker(t *testing.T) {
 	s.Await("gpu:1", "gpu.0.state:failed", "gpu.1.state:free")
 }
 
+func TestXidJustBeforeQuitIsLatched(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "t4x2", `interval = "5m"`)
+	h.Change("driver trace=1")
+	s := h.Start()
+	s.Await("gpu:2")
+	waits := func() int { return strings.Count(rig.Read(h.Path("host.calls")), "EventSetWait") }
+	// The worker has handed on one event by the time that it asks for the next.
+	for _, xid := range []int{79, 13, 13} {
+		before := waits()
+		h.Change("gpu 0 xid=%d", xid)
+		rig.Await(t, "the event to be taken", func() (bool, string) { return waits() > before, "" })
+		s.Ask()
+	}
+	s.Quit()
+	require.Contains(t, h.Try("check").Stdout, "gpu 0 failed: Xid 79")
+}
+
 func TestOneFailedCallPutsNoCardOnOffer(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "h100x8", quick)

@@ -66,6 +66,8 @@ func TestMistakesNameFileLineAndKey(t *testing.T) {
 		"interval = 0":                     `s.toml:1: interval: expected a duration such as "5s", from 10ms to 5m0s, not "0"`,
 		"timeout = nan":                    "s.toml:1: timeout: expected a duration",
 		"interval = 5s":                    "s.toml:1: interval = 5s: ",
+		"share =\u00a0true":                `invisible character '\u00a0'`,
+		"share = true\rexpected = 1":       `invisible character '\r'`,
 		"share = True":                     "true and false are lower case",
 		"share = true\nshare = false":      "s.toml:2: share = false: ",
 		`idle_memory = "512MB"`:            `s.toml:1: idle_memory: expected a size`,

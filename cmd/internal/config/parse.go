@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
@@ -82,7 +83,9 @@ func checkSyntax(data []byte, name string) error {
 	lines := strings.Split(string(data), "\n")
 	line := strings.TrimSpace(lines[min(row, len(lines))-1])
 	hint := ""
-	if strings.Contains(line, "=") && !strings.Contains(err.Error(), "already") {
+	if odd := strings.IndexFunc(line, func(r rune) bool { return r != '\t' && !unicode.IsPrint(r) }); odd >= 0 {
+		hint = fmt.Sprintf(" (the line holds the invisible character %+q)", []rune(line[odd:])[0])
+	} else if strings.Contains(line, "=") && !strings.Contains(err.Error(), "already") {
 		hint = ` (text needs "straight quotes"; true and false are lower case)`
 	}
 	return fmt.Errorf("%s:%d: %s: %s%s", name, row, clip(line), strings.TrimPrefix(err.Error(), "toml: "), hint)

@@ -128,7 +128,11 @@ func (j *journal) changes(s *sensor.Snapshot) {
 	if s.Driver.Status == sensor.Starting {
 		return
 	}
-	if status := string(s.Status) + s.Reason; status != j.status {
+	status := string(s.Status)
+	if s.Status != sensor.Hung { // one hang can be noticed in two ways
+		status += s.Reason
+	}
+	if status != j.status {
 		j.status = status
 		good := slices.Contains([]sensor.Status{sensor.OK, sensor.NoGPU, sensor.Paused}, s.Status)
 		j.change(good, "status changed", s.Reason, slog.String("status", string(s.Status)), slog.Int("cards", len(s.Cards)))

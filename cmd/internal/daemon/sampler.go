@@ -24,6 +24,8 @@ const (
 	renewIntervals = 12
 	// A host with no card is probed after this many, or when its bus changes.
 	restIntervals = 120
+
+	unwritable = "cannot write to run_dir"
 )
 
 // sampler's fields all belong to the goroutine that calls run.
@@ -40,7 +42,7 @@ type sampler struct {
 	supervisor worker.Supervisor
 	jobs       spool.Reader
 	previous   *sensor.Snapshot
-	expires    time.Time // the report made from previous
+	expires    time.Time // when the report made from previous does
 	unsaved    map[string]sensor.Latch
 	rest       *rest
 }
@@ -56,6 +58,11 @@ func (s *sampler) run(ctx context.Context) {
 	defer s.supervisor.Stop()
 	for ctx.Err() == nil {
 		s.cycle(ctx)
+	}
+	// An Xid since the last reading must not end with this sensor.
+	if r := s.supervisor.Complete(overdue(s.settings, nil)); len(r.Xids) > 0 {
+		s.decide(r)
+		s.log.trouble(unwritable, s.saveLatches())
 	}
 }
 
@@ -165,19 +172,24 @@ func (s *sampler) publish(r sensor.Reading) {
 	s.expires = view.expires
 	s.log.changes(s.previous)
 
-	var err error
-	for key, latch := range s.unsaved {
-		if err = state.SaveLatch(s.settings.RunDir, key, latch); err == nil {
-			delete(s.unsaved, key)
-		}
-	}
+	err := s.saveLatches()
 	if s.scheduled() && err == nil {
 		err = state.Publish(s.settings.RunDir, state.Published{
 			Origin: s.origin, PID: os.Getpid(), Host: s.source.Host, Settings: s.settings.Path,
 			Expires: view.expires, Snapshot: *s.previous,
 		})
 	}
-	s.log.trouble("cannot write to run_dir", err)
+	s.log.trouble(unwritable, err)
+}
+
+func (s *sampler) saveLatches() error {
+	for key, latch := range s.unsaved {
+		if err := state.SaveLatch(s.settings.RunDir, key, latch); err != nil {
+			return err
+		}
+		delete(s.unsaved, key)
+	}
+	return nil
 }
 
 func (s *sampler) decide(r sensor.Reading) {

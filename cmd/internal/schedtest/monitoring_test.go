@@ -46,7 +46,8 @@ mount --bind logs /var/log
 rm -f /etc/cron.d/* /etc/crontab /etc/gpusensor.toml
 cp "$MONITORING/etc/pam.d/cron" /etc/pam.d/
 cp crontab /etc/cron.d/gpusensor
-grep -v run_dir gpusensor.toml >sge/default/common/gpusensor.toml
+grep -vE '^(run_dir|log) ' gpusensor.toml >sge/default/common/gpusensor.toml
+python3 -uc 'from socket import *; s = socket(AF_UNIX, SOCK_DGRAM); s.bind("/run/syslog"); [print(s.recv(999).decode()) for _ in range(99)]' >syslog &
 sleep 300 | SGE_ROOT=$PWD/sge gpusensor &
 until gpusensor check | grep -q sensor; do sleep 0.2; done
 
@@ -91,6 +92,7 @@ func TestDocumentedMonitoringLines(t *testing.T) {
 	require.Equal(t, "healthy\nunhealthy\n", r.Stdout, r.Stderr+rig.Read(h.Path("nagios.out")))
 
 	require.Regexp(t, `plugin_output=GPU WARNING - gpu 0 drained: .*fan \(sensor\)\n.*\n\tperformance_data=cards=2 `, rig.Read(h.Path("nagios/status.dat")))
+	require.Regexp(t, `<30>.* gpusensor\[\d+\]: level=INFO msg="card changed" gpu=0 .*state=drained`, rig.Read(h.Path("syslog")))
 	require.Contains(t, rig.Read(h.Path("mail")), "GPU WARNING - gpu 0 drained")
 	require.Contains(t, rig.Read(h.Path("metrics")), "\nnode_textfile_scrape_error 0\n")
 	require.Contains(t, rig.Read(h.Path("metrics")), "\ngpusensor_cards_offered 1\n")
