@@ -47,7 +47,7 @@ func start(setup Setup) (*process, error) {
 	p.cmd = &exec.Cmd{
 		Path:       "/proc/self/exe", // this very release, even after an upgrade
 		Args:       []string{"gpusensor", Argument},
-		Env:        append(os.Environ(), "GOMAXPROCS=1"),
+		Env:        append(os.Environ(), "GOMAXPROCS=2"), // one waits for events
 		Dir:        "/",
 		Stderr:     &p.stderr,
 		ExtraFiles: []*os.File{requestsIn, messagesOut},

@@ -87,7 +87,6 @@ type worker struct {
 
 // Main serves requests until the parent goes away.
 func Main() {
-	proc.Calm()
 	_ = os.WriteFile("/proc/self/comm", []byte("gpusensor-nvml"), 0) // in place of "exe"
 	// The library may run nvidia-modprobe, which must not inherit the pipes.
 	syscall.CloseOnExec(requestFD)
@@ -100,6 +99,7 @@ func Main() {
 	}
 
 	w := &worker{known: descriptions{}, out: json.NewEncoder(os.NewFile(messageFD, "messages"))}
+	calm := sync.OnceFunc(proc.Calm)
 	for in := json.NewDecoder(os.NewFile(requestFD, "requests")); ; {
 		var req Request
 		if in.Decode(&req) != nil {
@@ -109,6 +109,7 @@ func Main() {
 		w.lastSent, w.quiet = time.Now(), req.Timeout/10
 		w.mu.Unlock()
 		w.send(w.answer(req))
+		calm() // not before the first answer, which a command may be waiting for
 	}
 }
 
