@@ -28,7 +28,8 @@ type card struct {
 
 func (c *card) ask(events *events, grain time.Duration) {
 	if c.late && len(c.answer) > 0 {
-		c.answer = nil // its figures are too old to use
+		<-c.answer // its figures are too old to use
+		c.answer = nil
 	}
 	if c.answer == nil {
 		answer := make(chan sensor.Device, 1)
