@@ -22,8 +22,13 @@ const (
 // maxSummary leaves room for performance data in the 1024 bytes that NRPE 2 carries.
 const maxSummary = 500
 
-// Limits are the temperatures in Celsius above which a card is reported. Nil is no limit.
-type Limits struct{ Warning, Critical *int }
+// Limits say what is reported.
+type Limits struct {
+	// Warning and Critical are the temperatures in Celsius above which a card is. Nil is no limit.
+	Warning, Critical *int
+	// IgnoreDrained leaves out a card that an administrator has drained, whatever else is wrong with it.
+	IgnoreDrained bool
+}
 
 // Check judges the page, and returns the plugin's line.
 func Check(p Page, limits Limits) (Verdict, string) {
@@ -73,6 +78,9 @@ func CheckLine(v Verdict, text string) string {
 }
 
 func checkCard(c *sensor.Card, limits Limits, add func(Verdict, string)) {
+	if limits.IgnoreDrained && c.Drain != nil && c.Drain.By != "" { // a damaged record names nobody
+		return
+	}
 	name := fmt.Sprintf("gpu %d", c.Index)
 	switch c.State {
 	case sensor.Failed:

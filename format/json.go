@@ -47,6 +47,10 @@ type cardJSON struct {
 	Bandwidth  *float64       `json:"memory_gigabytes_per_second,omitempty"`
 	Score      *float64       `json:"score,omitempty"`
 	NUMA       *int           `json:"numa_node,omitempty"`
+	Fabric     string         `json:"fabric_state,omitempty"`
+	SRAM       bool           `json:"sram_threshold_exceeded,omitempty"`
+	Recovery   int            `json:"recovery_action,omitempty"`
+	Xids       map[int]int    `json:"xids,omitempty"`
 	Instances  []instanceJSON `json:"mig_instances,omitempty"`
 }
 
@@ -92,6 +96,10 @@ func WriteJSON(w io.Writer, p Page) error {
 			unitJSON: p.unitJSON(c.UUID, c.Standing, c.Usage),
 			Util:     c.Util, MemUtil: c.MemUtil, Celsius: c.Celsius, Watts: watts(c), Fan: c.FanPercent,
 			Capability: f.Capability, TFlops: f.TFlops, Bandwidth: f.Bandwidth, Score: f.Score, NUMA: c.NUMA,
+			Fabric: string(c.Health.Fabric), SRAM: c.Health.SRAMThreshold, Recovery: c.Health.Recovery, Xids: map[int]int{},
+		}
+		for code, count := range c.Xids {
+			card.Xids[code] = count.Total()
 		}
 		for _, warning := range c.Warnings {
 			card.Warnings = append(card.Warnings, Printable(warning))

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -118,6 +120,13 @@ func (t *table) details(c *sensor.Card) {
 	for _, warning := range c.Warnings {
 		t.note(indent, yellow, "warning: "+warning)
 	}
+	if len(c.Xids) > 0 {
+		var counts []string
+		for _, code := range slices.Sorted(maps.Keys(c.Xids)) {
+			counts = append(counts, fmt.Sprintf("%d x Xid %d", c.Xids[code].Total(), code))
+		}
+		t.note(indent, "", "seen: "+strings.Join(counts, ", "))
+	}
 	t.processes(indent, c.Processes)
 	for _, in := range c.Instances {
 		fmt.Fprintf(t, "%sMIG %-12.12s %s  %s\n", indent, word(in.Profile), t.state(in.State), memoryCell(in.Memory))
@@ -188,10 +197,7 @@ func memoryCell(m *sensor.Memory) string {
 	if m == nil {
 		return "-"
 	}
-	used := m.Total - min(m.Free, m.Total)
-	if m.Used != nil {
-		used = *m.Used
-	}
+	used := m.InUse()
 	return fmt.Sprintf("%s %5s/%s GiB", bar(float64(used)/float64(m.Total)), gibibytes(used), gibibytes(m.Total))
 }
 

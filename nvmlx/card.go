@@ -2,6 +2,8 @@ package nvmlx
 
 import (
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -9,60 +11,89 @@ import (
 	"gpusensor/sensor"
 )
 
-const lostReason = "the card is lost (it has fallen off the bus or stopped answering)"
+const (
+	lostReason = "the card is lost (it has fallen off the bus or stopped answering)"
+	// describeTime is how long a card's description, and what it does not support, are remembered.
+	describeTime = time.Hour
+)
 
-// card is read in a goroutine of its own, one at a time, so that a call that blocks costs one thread and one card.
+// card is one card's state between readings. Its reads come one at a time, each in a goroutine
+// of its own, so that a call that blocks costs one thread and one card.
 type card struct {
-	index  int
-	handle nvml.Device
 	*caller
-	answer chan sensor.Device // nil unless a read is under way
-	late   bool               // that read was left behind
+	index   int
+	events  *events
+	handle  nvml.Device
+	watched bool
+	stirred atomic.Bool // an event has come since the slow figures were read
 
-	fixed        sensor.Device // what does not change while the driver is loaded
-	complete     bool          // no call for fixed failed in a way that may pass
-	watched      bool
+	kept      sensor.Device // the description and the slow figures; a call that fails leaves the last answer standing
+	migKnown  bool
+	described time.Time // zero if a call failed in a way that may pass
+	refreshed time.Time // when the slow figures were read; zero if they are due
+	vitals    vitals
+
 	core, memory ring
-	health       sensor.Health // a call that fails leaves the last answer standing
 }
 
-func (c *card) ask(events *events, grain time.Duration) {
-	if c.late && len(c.answer) > 0 {
-		<-c.answer // its figures are too old to use
-		c.answer = nil
+// vitals are the codes of the calls that a working card answers at every reading.
+type vitals [4]nvml.Return
+
+var vitalNames = [...]string{"memory", "temperature", "power", "utilisation"}
+
+func (v vitals) failing() (names []string) {
+	for i, ret := range v {
+		if !settled(ret) {
+			names = append(names, vitalNames[i])
+		}
 	}
-	if c.answer == nil {
-		answer := make(chan sensor.Device, 1)
-		c.answer, c.late = answer, false
-		go func() { answer <- c.read(events, grain) }()
-	}
+	return names
 }
 
-// await returns the card's answer, unless a call has blocked for longer than patience.
-func (c *card) await(patience time.Duration, poll <-chan time.Time) (sensor.Device, bool) {
-	for {
-		if since := c.since.Load(); since != nil && time.Since(*since) > patience {
-			c.late = true
-			return sensor.Device{}, false
-		}
-		select {
-		case d := <-c.answer:
-			c.answer = nil
-			return d, true
-		case <-poll:
+func (c *card) read(o Options) sensor.Device {
+	c.gone, c.reset = false, false
+	stirred := c.stirred.Swap(false)
+	thorough := stirred || c.refreshed.IsZero() || time.Since(c.refreshed) >= o.MaxAge
+	if thorough {
+		if d, ok := c.open(); !ok {
+			c.refreshed = time.Time{}
+			return d
 		}
 	}
+	// A whole card shows a change to MIG by losing its utilisation, but not the other way round.
+	if thorough || c.kept.MIG {
+		c.readDescription()
+	}
+	if thorough {
+		c.refreshed = time.Now()
+		c.readSlowFigures()
+	}
+
+	before := c.vitals
+	d := c.readQuickFigures(o.Grain)
+	if c.vitals != before && !thorough && !c.gone {
+		c.refreshed = time.Time{}
+		again := c.read(o)
+		if again.Activity != nil && d.Activity != nil {
+			again.Activity.Core, again.Activity.Memory = append(d.Activity.Core, again.Activity.Core...), append(d.Activity.Memory, again.Activity.Memory...)
+		}
+		return again
+	}
+	if d = c.conclude(d); d.Lost != "" {
+		c.refreshed = time.Time{}
+	}
+	return d
 }
 
 // open reports whether the card can be read, and else says why not.
 func (c *card) open() (sensor.Device, bool) {
-	c.gone, c.reset = false, false
 	handle := get(c.caller, "nvmlDeviceGetHandleByIndex_v2", func() (nvml.Device, nvml.Return) { return c.lib.DeviceGetHandleByIndex(c.index) })
 	switch {
 	case handle != nil:
 		if *handle != c.handle {
-			c.handle, c.complete, c.watched = *handle, false, false
-			c.core, c.memory, c.health = ring{}, ring{}, sensor.Health{}
+			c.handle, c.watched, c.migKnown, c.described = *handle, false, false, time.Time{}
+			c.core, c.memory, c.kept = ring{}, ring{}, sensor.Device{}
+			clear(c.unsupported)
 		}
 		return sensor.Device{}, true
 	case c.last == nvml.ERROR_NO_PERMISSION:
@@ -73,54 +104,40 @@ func (c *card) open() (sensor.Device, bool) {
 	return sensor.Device{Lost: fmt.Sprintf("the driver cannot open the card (NVML error %d)", int(c.last))}, false
 }
 
-func (c *card) read(events *events, grain time.Duration) sensor.Device {
-	if d, ok := c.open(); !ok {
-		return d
+func (c *card) readQuickFigures(grain time.Duration) sensor.Device {
+	c.readFabric()
+	h, d := c.handle, c.kept
+	c.vitals = vitals{
+		c.ifSupported("memory", func() { d.Memory = c.readMemory(h) }),
+		c.ifSupported("temperature", func() { d.Celsius = c.readTemperature() }),
+		c.ifSupported("power", func() { d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage) }),
+		nvml.ERROR_NOT_SUPPORTED,
 	}
-	h, mig := c.handle, c.fixed.MIG
-	c.do("nvmlDeviceGetMigMode", func() nvml.Return {
-		current, _, ret := h.GetMigMode()
-		if ret == nvml.SUCCESS {
-			mig = current == nvml.DEVICE_MIG_ENABLE
-		}
-		return ret
+	c.ifSupported("clock", func() {
+		d.ClockMHz = getInt(c.caller, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_GRAPHICS) })
 	})
-	if !c.gone && (!c.complete || mig != c.fixed.MIG) {
-		c.describe(mig)
-	}
-	if !c.watched && c.fixed.UUID != "" {
-		c.watched = events.watch(c.caller, h, c.fixed.UUID)
-	}
-
-	d := c.fixed
-	d.Memory = c.readMemory(h)
-	mute := c.last == nvml.ERROR_UNKNOWN
-	d.Celsius = c.readTemperature()
-	mute = mute && c.last == nvml.ERROR_UNKNOWN // a healthy card can fail one field this way, but not both
-	d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage)
-	d.FanPercent = getInt(c.caller, "nvmlDeviceGetFanSpeed", h.GetFanSpeed)
-	d.ClockMHz = getInt(c.caller, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_GRAPHICS) })
-	if mode := getInt(c.caller, "nvmlDeviceGetComputeMode", h.GetComputeMode); c.settled() {
-		c.fixed.ComputeMode, d.ComputeMode = mode, mode
-	}
-	c.readHealth(&c.health)
-	d.Health = c.health
 	if d.MIG {
 		d.Instances = c.readInstances()
 	} else {
 		c.readProcesses(h, &d.Usage)
-		d.Activity = c.readActivity(grain)
+		d.Activity, c.vitals[3] = c.readActivity(grain)
 	}
+	return d
+}
 
-	switch {
+// conclude adds what the codes of a read say of the card as a whole.
+func (c *card) conclude(d sensor.Device) sensor.Device {
+	switch failing := c.vitals.failing(); {
 	case c.gone:
 		return sensor.Device{Identity: d.Identity, Lost: lostReason}
 	case c.reset:
 		d.Health.Recovery = int(nvml.GPU_RECOVERY_ACTION_GPU_RESET)
-	case mute:
-		d.Lost = "the driver fails on the card's memory and temperature"
+	case len(failing) > 1: // a healthy card can fail one field, but dead firmware fails several
+		d.Lost = "the driver fails on the card's " + strings.Join(failing[:len(failing)-1], ", ") + " and " + failing[len(failing)-1]
 	case d.UUID == "":
 		d.Lost = "the driver does not give the card's UUID"
+	case !c.migKnown && c.vitals[3] != nvml.SUCCESS: // a card that has a utilisation is whole
+		d.Lost = "the driver does not say whether the card is in MIG mode"
 	}
 	return d
 }
@@ -138,6 +155,9 @@ func (c *caller) readMemory(h nvml.Device) *sensor.Memory {
 func (c *card) readTemperature() *int {
 	if t := get(c.caller, "nvmlDeviceGetTemperatureV", c.handle.GetTemperatureV().V1); t != nil {
 		return new(int(t.Temperature))
+	}
+	if !c.lib.has("nvmlDeviceGetTemperature") {
+		return nil // so that the code is the newer function's
 	}
 	return getInt(c.caller, "nvmlDeviceGetTemperature", func() (uint32, nvml.Return) { return c.handle.GetTemperature(nvml.TEMPERATURE_GPU) })
 }

@@ -3,6 +3,7 @@ package nvmlx
 import (
 	"fmt"
 	"regexp"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -12,9 +13,37 @@ import (
 // superchip matches Grace systems, whose memory the operating system manages, on drivers too old to say so.
 var superchip = regexp.MustCompile(`\bG[HB][0-9]+\b`)
 
+// readDescription looks at the MIG mode, and describes the card if that is new or the description is due.
+func (c *card) readDescription() {
+	mig := c.kept.MIG
+	ret := c.ifSupported("MIG mode", func() {
+		c.do("nvmlDeviceGetMigMode", func() nvml.Return {
+			current, _, ret := c.handle.GetMigMode()
+			if ret == nvml.SUCCESS {
+				mig = current == nvml.DEVICE_MIG_ENABLE
+			}
+			return ret
+		})
+	})
+	c.migKnown = c.migKnown || settled(ret)
+	if mig != c.kept.MIG || !c.described.IsZero() && time.Since(c.described) > describeTime {
+		c.described, c.refreshed = time.Time{}, time.Time{}
+		if mig {
+			c.kept.ComputeMode = nil // each instance has its own
+		}
+		clear(c.unsupported)
+	}
+	if !c.gone && c.described.IsZero() {
+		c.describe(mig)
+	}
+	if !c.watched && c.kept.UUID != "" {
+		c.watched = c.events.watch(c)
+	}
+}
+
 // describe reads what does not change while the driver is loaded.
 func (c *card) describe(mig bool) {
-	h, d := c.handle, sensor.Device{Identity: sensor.Identity{MIG: mig}, ComputeMode: c.fixed.ComputeMode}
+	h, d := c.handle, sensor.Device{Identity: sensor.Identity{MIG: mig}}
 	figure := func(symbol string, call func() (uint32, nvml.Return)) *int {
 		if value := getInt(c.caller, symbol, call); value != nil && *value > 0 {
 			return value
@@ -24,7 +53,7 @@ func (c *card) describe(mig bool) {
 	maxClock := func(clock nvml.ClockType) *int {
 		return figure("nvmlDeviceGetMaxClockInfo", func() (uint32, nvml.Return) { return h.GetMaxClockInfo(clock) })
 	}
-	c.complete = true
+	complete := true
 	for _, step := range []func(){
 		func() { d.UUID = getText(c.caller, "nvmlDeviceGetUUID", h.GetUUID) },
 		func() { d.Name = getText(c.caller, "nvmlDeviceGetName", h.GetName) },
@@ -59,10 +88,13 @@ func (c *card) describe(mig bool) {
 		},
 	} {
 		step()
-		c.complete = c.complete && c.settled()
+		complete = complete && settled(c.last)
 	}
 	if !c.gone {
-		c.fixed = d
+		c.kept.Identity, c.kept.Spec = d.Identity, d.Spec
+	}
+	if complete {
+		c.described = time.Now()
 	}
 }
 

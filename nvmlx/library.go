@@ -5,8 +5,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -20,6 +18,7 @@ type library struct {
 	handle  *dl.DynamicLibrary
 	path    string
 	file    os.FileInfo
+	version string   // the driver's, once it has started
 	symbols sync.Map // of a function's name to whether the library has it
 }
 
@@ -58,63 +57,6 @@ func (l *library) has(symbol string) bool {
 		l.symbols.Store(symbol, found)
 	}
 	return found == true
-}
-
-// caller makes one sequence of NVML calls, and remembers how they went.
-type caller struct {
-	lib      *library
-	progress func()
-	since    atomic.Pointer[time.Time] // the start of the call in flight
-	last     nvml.Return
-	gone     bool
-	reset    bool
-}
-
-// do is the one way into the library: calling a function that it lacks would end the process.
-func (c *caller) do(symbol string, call func() nvml.Return) bool {
-	switch {
-	case c.gone:
-		c.last = nvml.ERROR_GPU_IS_LOST
-	case !c.lib.has(symbol):
-		c.last = nvml.ERROR_FUNCTION_NOT_FOUND
-	default:
-		c.since.Store(new(time.Now()))
-		c.last = call()
-		c.since.Store(nil)
-		c.progress()
-		c.gone = c.last == nvml.ERROR_GPU_IS_LOST
-		c.reset = c.reset || c.last == nvml.ERROR_RESET_REQUIRED
-	}
-	return c.last == nvml.SUCCESS
-}
-
-// settled reports whether asking the last question again would get the same answer.
-func (c *caller) settled() bool {
-	return c.last == nvml.SUCCESS || c.last == nvml.ERROR_NOT_SUPPORTED ||
-		c.last == nvml.ERROR_FUNCTION_NOT_FOUND || c.last == nvml.ERROR_NO_PERMISSION
-}
-
-// get returns the result of a call, or nil if there is none.
-func get[T any](c *caller, symbol string, call func() (T, nvml.Return)) *T {
-	var value T
-	if !c.do(symbol, func() (ret nvml.Return) { value, ret = call(); return ret }) {
-		return nil
-	}
-	return &value
-}
-
-func getInt[T ~int | ~int32 | ~uint32](c *caller, symbol string, call func() (T, nvml.Return)) *int {
-	if value := get(c, symbol, call); value != nil {
-		return new(int(*value))
-	}
-	return nil
-}
-
-func getText(c *caller, symbol string, call func() (string, nvml.Return)) string {
-	if value := get(c, symbol, call); value != nil {
-		return strings.TrimSpace(strings.ToValidUTF8(*value, "?"))
-	}
-	return ""
 }
 
 // driverFailure explains a code that Init or the device count returned. Codes are printed as

@@ -1,6 +1,7 @@
 package nvmlx
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -16,36 +17,45 @@ func (c *card) readInstances() []sensor.Instance {
 	}
 	var instances []sensor.Instance
 	position := map[int]int{} // by GPU instance id
+	missed := false
 	for i := range *count {
 		handle := get(c.caller, "nvmlDeviceGetMigDeviceHandleByIndex", func() (nvml.Device, nvml.Return) {
 			return c.handle.GetMigDeviceHandleByIndex(i)
 		})
 		if handle == nil {
-			continue // indices have gaps
+			missed = missed || c.last != nvml.ERROR_NOT_FOUND // indices have gaps
+			continue
 		}
-		h := *handle
+		id := get(c.caller, "nvmlDeviceGetGpuInstanceId", (*handle).GetGpuInstanceId)
+		in := c.describeInstance(*handle)
+		if id == nil || in.UUID == "" {
+			missed = true
+			continue
+		}
 		// Each compute instance reports the whole memory of its GPU instance, so that is counted once.
-		id := get(c.caller, "nvmlDeviceGetGpuInstanceId", h.GetGpuInstanceId)
-		if id == nil {
-			continue
+		at, seen := position[*id]
+		switch {
+		case !seen:
+			in.Memory = c.readMemory(*handle)
+			at, position[*id], instances = len(instances), len(instances), append(instances, in)
+		case *cmp.Or(in.SMs, new(0)) > *cmp.Or(instances[at].SMs, new(0)):
+			in.Usage = instances[at].Usage
+			instances[at] = in
 		}
-		if at, seen := position[*id]; seen {
-			c.readProcesses(h, &instances[at].Usage)
-			continue
-		}
-		in := sensor.Instance{
-			UUID:  getText(c.caller, "nvmlDeviceGetUUID", h.GetUUID),
-			Usage: sensor.Usage{Memory: c.readMemory(h)},
-		}
-		c.readProcesses(h, &in.Usage)
-		_, in.Profile, _ = strings.Cut(getText(c.caller, "nvmlDeviceGetName", h.GetName), "MIG ")
-		if attributes := get(c.caller, "nvmlDeviceGetAttributes_v2", h.GetAttributes); attributes != nil {
-			in.SMs = new(int(attributes.MultiprocessorCount))
-		}
-		if in.UUID != "" {
-			position[*id] = len(instances)
-			instances = append(instances, in)
-		}
+		c.readProcesses(*handle, &instances[at].Usage)
+	}
+	// A compute instance that could not be read may lie in any of them, with processes of its own.
+	for i := range instances {
+		instances[i].ListFailed = instances[i].ListFailed || missed
 	}
 	return instances
+}
+
+func (c *caller) describeInstance(h nvml.Device) sensor.Instance {
+	in := sensor.Instance{UUID: getText(c, "nvmlDeviceGetUUID", h.GetUUID)}
+	_, in.Profile, _ = strings.Cut(getText(c, "nvmlDeviceGetName", h.GetName), "MIG ")
+	if attributes := get(c, "nvmlDeviceGetAttributes_v2", h.GetAttributes); attributes != nil {
+		in.SMs = new(int(attributes.MultiprocessorCount))
+	}
+	return in
 }

@@ -2,42 +2,45 @@ package nvmlx
 
 import (
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"gpusensor/sensor"
 )
 
-// readProcesses merges the three lists of the driver. go-nvml calls the newest version of each
-// function that the library has, so that is the one to check for.
+// readProcesses adds the driver's three lists to u.
 func (c *caller) readProcesses(h nvml.Device, u *sensor.Usage) {
-	seen := map[uint32]bool{}
-	add := func(symbol string, call func() ([]nvml.ProcessInfo, nvml.Return), graphics bool) bool {
-		for _, version := range []string{"_v3", "_v2"} {
-			if c.lib.has(symbol + version) {
-				symbol += version
-				break
-			}
-		}
-		infos := get(c, symbol, call)
+	for _, list := range []string{"Compute", "MPSCompute", "Graphics"} {
+		symbol := c.lib.processFunction("nvmlDeviceGet" + list + "RunningProcesses")
+		var infos *[]nvml.ProcessInfo
+		ret := c.ifSupported(symbol, func() {
+			infos = get(c, symbol, func() ([]nvml.ProcessInfo, nvml.Return) { return c.listProcesses(symbol, h) })
+		})
 		if infos == nil {
-			return false
+			u.ListFailed = u.ListFailed || !lacking(ret)
+			continue
 		}
+		u.Listed = u.Listed || list == "Compute"
 		for _, info := range *infos {
-			if seen[info.Pid] {
+			if slices.ContainsFunc(u.Processes, func(p sensor.Process) bool { return p.PID == int(info.Pid) }) {
 				continue
 			}
-			seen[info.Pid] = true
-			p := sensor.Process{PID: int(info.Pid), Graphics: graphics}
+			p := sensor.Process{PID: int(info.Pid), Graphics: list == "Graphics"}
 			if info.UsedGpuMemory != math.MaxUint64 {
-				p.Bytes = &info.UsedGpuMemory
+				p.Bytes = new(info.UsedGpuMemory)
 			}
 			u.Processes = append(u.Processes, p)
 		}
-		return true
 	}
-	u.Listed = add("nvmlDeviceGetComputeRunningProcesses", h.GetComputeRunningProcesses, false)
-	u.ListFailed = !c.settled()
-	add("nvmlDeviceGetMPSComputeRunningProcesses", h.GetMPSComputeRunningProcesses, false)
-	add("nvmlDeviceGetGraphicsRunningProcesses", h.GetGraphicsRunningProcesses, true)
+}
+
+// processFunction picks a version. Both have the same entries, except that early 535 drivers
+// enlarged those of the third.
+func (l *library) processFunction(name string) string {
+	if l.has(name+"_v2") && (strings.HasPrefix(l.version, "535.") || !l.has(name+"_v3")) {
+		return name + "_v2"
+	}
+	return name + "_v3"
 }

@@ -8,10 +8,12 @@ import (
 
 // Options say how to take a reading.
 type Options struct {
-	// Patience is how long one call may block before its card is left behind.
+	// Patience is how long a card may take before it is left behind.
 	Patience time.Duration
 	// Grain is how coarsely utilisation samples may be merged.
 	Grain time.Duration
+	// MaxAge is how old the figures that change slowly may be, unless an event has come since.
+	MaxAge time.Duration
 }
 
 // Reader takes readings from one NVML library. A process can use only one.
@@ -22,13 +24,15 @@ type Reader struct {
 	lib      *library
 	driver   *sensor.Driver // set once Init has succeeded
 	broken   bool           // the driver has failed since
-	cards    []*card
+	lanes    []*lane
+	answers  chan answer
 }
 
 // NewReader returns a reader of the named library, which the first Read loads. From any goroutine,
-// it calls progress each time that a call returns, and xid as soon as a card raises one.
+// it calls progress each time that a call returns, and xid as soon as a card raises one or
+// becomes unavailable, for which the code is sensor.Unavailable.
 func NewReader(library string, progress func(), xid func(uuid string, code int)) *Reader {
-	return &Reader{name: library, progress: progress, events: events{report: xid}}
+	return &Reader{name: library, progress: progress, events: events{report: xid}, answers: make(chan answer, sensor.MaxCards)}
 }
 
 // Outdated reports whether it takes a new process to go on: the driver has gone from under this
@@ -37,6 +41,7 @@ func (r *Reader) Outdated() bool { return r.broken || r.lib != nil && r.lib.repl
 
 // Read takes a reading, without the bus. It blocks for as long as the driver as a whole does.
 func (r *Reader) Read(o Options) sensor.Reading {
+	began := time.Now()
 	if failure := r.start(); failure != nil {
 		return sensor.Reading{Time: time.Now(), Driver: *failure}
 	}
@@ -48,20 +53,17 @@ func (r *Reader) Read(o Options) sensor.Reading {
 		return reading
 	}
 
-	reading.Devices = make([]sensor.Device, *count)
-	asked := map[int]*card{}
-	for i := range reading.Devices {
-		if i == len(r.cards) {
-			r.cards = append(r.cards, &card{index: i, caller: r.caller()})
-		}
-		asked[i] = r.cards[i]
-		asked[i].ask(&r.events, o.Grain)
+	for i := len(r.lanes); i < *count; i++ {
+		r.lanes = append(r.lanes, &lane{card: &card{index: i, caller: r.caller(), events: &r.events}})
 	}
-	collect(asked, reading.Devices, o.Patience)
+	reading.Devices = r.collect(r.lanes[:*count], began, o)
+	r.events.follow(r.lib) // now that every card that answers has registered
 	return reading
 }
 
-func (r *Reader) caller() *caller { return &caller{lib: r.lib, progress: r.progress} }
+func (r *Reader) caller() *caller {
+	return &caller{lib: r.lib, progress: r.progress, unsupported: map[string]bool{}}
+}
 
 func (r *Reader) start() (failure *sensor.Driver) {
 	if r.driver != nil {
@@ -84,30 +86,7 @@ func (r *Reader) start() (failure *sensor.Driver) {
 		Version: getText(c, "nvmlSystemGetDriverVersion", r.lib.SystemGetDriverVersion),
 		CUDA:    getInt(c, "nvmlSystemGetCudaDriverVersion", r.lib.SystemGetCudaDriverVersion),
 	}
-	r.events.start(c)
+	r.lib.version = r.driver.Version
+	r.events.create(c)
 	return nil
-}
-
-// collect waits for the cards' answers. A card whose call blocks is left behind, and skipped
-// until the call returns. If all of them block it is the driver that hangs, and so does collect.
-func collect(asked map[int]*card, devices []sensor.Device, patience time.Duration) {
-	poll := time.NewTicker(max(patience/20, time.Millisecond))
-	defer poll.Stop()
-	gather := func() (answered bool) {
-		for i, card := range asked {
-			if d, ok := card.await(patience, poll.C); ok {
-				d.Index = i
-				devices[i], answered = d, true
-				delete(asked, i)
-			}
-		}
-		return answered
-	}
-	for len(asked) > 0 && !gather() {
-		<-poll.C
-	}
-	gather() // a card may have come back while another was awaited
-	for i := range asked {
-		devices[i] = sensor.Device{Index: i, Lost: "a driver call for this card hangs"}
-	}
 }

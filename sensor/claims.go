@@ -53,24 +53,19 @@ type Drain struct {
 	Reason string    `json:"reason,omitempty"`
 }
 
-// Latch records a fault that outlasts its symptom.
-type Latch struct {
-	Reason string `json:"reason,omitempty"` // empty once cleared
-	// AcceptedECC is the count of uncorrectable errors that has been dealt with, and does not latch again.
-	AcceptedECC uint64 `json:"accepted_ecc,omitempty"`
-}
-
 // Policy is the part of the settings that the rules depend on.
 type Policy struct {
 	Expected        int
 	Exclude         []string // UUIDs, bus ids and models, in lower case
 	IgnoreProcesses []string
 	IdleMemory      uint64
+	DesktopMemory   uint64
 	FatalXids       []int
 	Share           bool
 	MaxShares       int
 	Rename          map[string]string  // by model or device name, in lower case
 	Score           map[string]float64 // by model
+	ScoreBy         Rate
 	// Problem says what is wrong with the settings file, and Untrusted that no good one was ever read.
 	Problem   string
 	Untrusted bool

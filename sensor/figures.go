@@ -36,27 +36,6 @@ func (c *Card) Figures() Figures {
 	return f
 }
 
-func (p Policy) score(c *Card) *float64 {
-	if len(p.Score) > 0 {
-		for _, model := range []string{c.Model, ModelOf(c.Name)} {
-			if score, ok := p.Score[model]; ok {
-				return &score
-			}
-		}
-	}
-	return c.DefaultScore()
-}
-
-// DefaultScore blends compute and bandwidth, since FP32 alone puts an A10 above an A100 and
-// bandwidth alone a V100 above an L40S.
-func (c *Card) DefaultScore() *float64 {
-	f := c.Figures()
-	if f.TFlops == nil || f.Bandwidth == nil {
-		return f.Capability
-	}
-	return tenths(math.Sqrt(*f.TFlops * *f.Bandwidth))
-}
-
 // meets reports whether f reaches each figure that is set in least.
 func (f Figures) meets(least Figures) bool {
 	have := f.fields()

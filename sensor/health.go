@@ -3,24 +3,17 @@ package sensor
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 )
-
-// Xid is an error event from the driver.
-type Xid struct {
-	Code int
-	Time time.Time
-}
-
-// xidWarningTime is long enough for an hourly check to see the event.
-const xidWarningTime = time.Hour
 
 // NVML's compute modes.
 const (
 	modeProhibited = 2
 	modeExclusive  = 3
 )
+
+// recoverIMEX is the one recovery action that concerns only work across hosts.
+const recoverIMEX = 5
 
 // NVML's reasons for a lowered clock. The others, such as idling or the power cap, are normal.
 const (
@@ -29,8 +22,7 @@ const (
 )
 
 // unfit returns the state of a card that must not be offered whoever is on it.
-func (c *Card) unfit(r Reading, claims Claims, p Policy) (state State, reason string, unfit bool) {
-	latched := c.latch(r, claims.Latches[c.Key()], p)
+func (c *Card) unfit(r Reading, latched string, claims Claims, p Policy) (state State, reason string, unfit bool) {
 	switch {
 	case r.Driver.Down():
 		return Failed, r.Driver.Reason, true
@@ -40,12 +32,9 @@ func (c *Card) unfit(r Reading, claims Claims, p Policy) (state State, reason st
 	if fault := cmp.Or(c.fault(), latched); fault != "" {
 		return Failed, fault, true
 	}
-	for _, key := range []string{c.UUID, c.BusID} {
-		if drain, ok := claims.Drains[key]; ok {
-			return Drained, drain.describe(), true
-		}
-	}
 	switch {
+	case c.Drain != nil:
+		return Drained, c.Drain.describe(), true
 	case c.inMode(modeProhibited):
 		return Drained, "compute mode is prohibited", true
 	case claims.Unreadable != "":
@@ -71,49 +60,29 @@ func (c *Card) fault() string {
 		return c.Lost
 	case h.RemapFailed:
 		return "row remapping failed"
+	case h.SRAMThreshold:
+		return "SRAM errors are past the threshold at which NVIDIA's diagnostic fails a card"
+	case h.Fabric == FabricFailed:
+		return "the fabric manager could not register the card: see the log of nvidia-fabricmanager"
+	case h.Fabric == FabricNotStarted, h.Fabric == FabricInProgress:
+		return fmt.Sprintf("the fabric manager has not registered the card (%s): is nvidia-fabricmanager running?", h.Fabric)
 	case h.Recovery == 2, h.Recovery == 7:
 		return "the driver asks for a reboot"
 	case h.Recovery == 3, h.Recovery == 4:
 		return "the driver asks for a drain"
-	case h.Recovery != 0:
+	case h.Recovery != 0 && h.Recovery != recoverIMEX:
 		return "the driver asks for a reset"
 	}
 	return ""
 }
 
-// latch returns the lasting fault of the card, and sets c.Latch if the stored one must change.
-func (c *Card) latch(r Reading, stored Latch, p Policy) string {
-	if stored.Reason != "" {
-		return stored.Reason
-	}
-	ecc, xids := c.Health.UncorrectedECC, r.Xids[c.UUID]
-	fatal := slices.IndexFunc(xids, func(xid int) bool { return slices.Contains(p.FatalXids, xid) })
-	switch {
-	case fatal >= 0:
-		stored.Reason = fmt.Sprintf("Xid %d at %s", xids[fatal], stamp(r.Time))
-	case ecc != nil && *ecc > 0 && *ecc != stored.AcceptedECC:
-		stored = Latch{fmt.Sprintf("uncorrectable ECC errors (%d)", *ecc), *ecc}
-	case ecc != nil && *ecc == 0 && stored.AcceptedECC > 0:
-		stored.AcceptedECC = 0 // a reset cleared the counter
-	default:
-		return ""
-	}
-	c.Latch = &stored
-	return stored.Reason
-}
-
 // warn adds the warnings that come from the hardware.
-func (c *Card) warn(r Reading, p Policy, before *Card) {
-	if before != nil && before.LastXid != nil && r.Time.Sub(before.LastXid.Time) < xidWarningTime {
-		c.LastXid = before.LastXid
-	}
-	for _, code := range r.Xids[c.UUID] {
-		if !slices.Contains(p.FatalXids, code) {
-			c.LastXid = &Xid{code, r.Time}
-		}
-	}
+func (c *Card) warn() {
 	if c.LastXid != nil {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("Xid %d at %s", c.LastXid.Code, stamp(c.LastXid.Time)))
+		c.Warnings = append(c.Warnings, c.LastXid.describe())
+	}
+	if c.Health.Recovery == recoverIMEX {
+		c.Warnings = append(c.Warnings, "the driver asks for its IMEX domain to be recovered; work within this host goes on")
 	}
 	switch reasons := c.Health.ClockReasons; {
 	case reasons&thermalSlowdown != 0:
@@ -127,6 +96,15 @@ func (c *Card) warn(r Reading, p Policy, before *Card) {
 	if c.Health.RetirePending {
 		c.Warnings = append(c.Warnings, "a page retirement is pending")
 	}
+}
+
+func drainOf(id Identity, drains map[string]Drain) *Drain {
+	for _, key := range []string{id.UUID, id.BusID} {
+		if drain, ok := drains[key]; ok {
+			return &drain
+		}
+	}
+	return nil
 }
 
 func (d Drain) describe() string {

@@ -14,6 +14,8 @@ var (
 	// The small letters of K40c and K20Xm tell the cooling; the capitals of V100S and A10G tell another card.
 	coolingSuffix = regexp.MustCompile(`^([A-Z]+[0-9]+[A-Z]?)[a-z]+$`)
 	packaging     = regexp.MustCompile(`^(nvidia|tesla|geforce|quadro|grid|gpu|edition|generation|pcie|nvl|sxm[0-9]*|[0-9]+gb?)$`)
+	// A virtual GPU is named for its card, its size and its series: GRID A100-4C.
+	virtualProfile = regexp.MustCompile(`(-[0-9]+)+[ABCQ](ME|[0-9])?$`)
 	// After the model number only these words make another card, so new packaging needs no new rule.
 	variants = []string{"ti", "super", "ada", "laptop", "d"}
 )
@@ -22,6 +24,8 @@ var (
 // It holds lower-case letters and digits only, and is empty if the name has none.
 func ModelOf(name string) string {
 	var model string
+	profile := virtualProfile.FindString(name)
+	name = strings.TrimSuffix(name, profile)
 	numbered := false
 	for _, word := range nameWord.FindAllString(name, -1) {
 		word = strings.ToLower(coolingSuffix.ReplaceAllString(word, "$1"))
@@ -31,6 +35,7 @@ func ModelOf(name string) string {
 		model += word
 		numbered = numbered || strings.ContainsAny(word, "0123456789")
 	}
+	model += strings.ToLower(strings.ReplaceAll(profile, "-", ""))
 	return model[:min(len(model), maxModelLength)]
 }
 

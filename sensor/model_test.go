@@ -14,7 +14,8 @@ func TestModelOf(t *testing.T) {
 	rows := strings.Split(strings.TrimSpace(string(table)), "\n")[1:]
 	require.NotEmpty(t, rows)
 	for _, row := range append(rows,
-		"Tesla K20Xm\tk20x", "NVIDIA TITAN Xp\ttitanxp", "NVIDIA RTX 4000 SFF Ada Generation\trtx4000ada", "GRID A100-4C\ta100",
+		"Tesla K20Xm\tk20x", "NVIDIA TITAN Xp\ttitanxp", "NVIDIA RTX 4000 SFF Ada Generation\trtx4000ada",
+		"GRID A100-4C\ta1004c", "NVIDIA A40-8Q\ta408q", "GRID A100D-1-10C\ta100d110c", "GRID T4-2B4\tt42b4",
 		"NVIDIA GeForce RTX 4070 Ti SUPER\trtx4070tisuper", "GeForce GTX 1060 6GB\tgtx1060", "Graphics Device\tgraphicsdevice",
 		"NVIDIA R900 SXM9 LC 2TB\tr900", "NVIDIA\t", "\xff\n:\t",
 	) {

@@ -14,12 +14,32 @@ type occupancy struct {
 	policy  Policy
 	byGroup map[uint32]*Job
 	holders map[string][]Holder
-	// wasClear holds the UUIDs that had no stranger in the previous reading.
-	wasClear map[string]bool
+	before  map[string]unit // as in the previous reading, by UUID
+}
+
+// unit is what a job can be granted: a whole card, or a MIG instance.
+type unit struct {
+	card    *Card
+	uuid    string
+	profile string // empty for a whole card
+	*Usage
+	*Standing
+}
+
+func (c *Card) units() []unit {
+	if !c.MIG {
+		return []unit{{c, c.UUID, "", &c.Usage, &c.Standing}}
+	}
+	units := make([]unit, len(c.Instances))
+	for i := range c.Instances {
+		in := &c.Instances[i]
+		units[i] = unit{c, in.UUID, in.Profile, &in.Usage, &in.Standing}
+	}
+	return units
 }
 
 func newOccupancy(jobs []Job, p Policy, previous *Snapshot) occupancy {
-	o := occupancy{p, map[uint32]*Job{}, map[string][]Holder{}, map[string]bool{}}
+	o := occupancy{p, map[uint32]*Job{}, map[string][]Holder{}, map[string]unit{}}
 	for i, job := range jobs {
 		for _, gid := range job.Groups {
 			o.byGroup[gid] = &jobs[i]
@@ -31,79 +51,145 @@ func newOccupancy(jobs []Job, p Policy, previous *Snapshot) occupancy {
 		}
 	}
 	for i := range previous.Cards {
-		c := &previous.Cards[i]
-		o.wasClear[c.UUID] = c.Listed && !c.Stranger
-		for _, in := range c.Instances {
-			o.wasClear[in.UUID] = in.Listed && !in.Stranger
+		for _, u := range previous.Cards[i].units() {
+			o.before[u.uuid] = u
 		}
 	}
 	return o
 }
 
 func (o occupancy) judgeCard(c *Card) {
-	if !c.MIG {
-		c.Standing = o.judge(c, c.UUID, &c.Usage)
-		if len(c.Holders) > 0 && c.Holders[0].ShareBytes > 0 {
-			c.State, c.Reason = Shared, fmt.Sprintf("%d MiB in shares, %s", c.sharedBytes()/mebibyte, c.Reason)
-			c.warnOfOverruns()
-		}
-		return
-	}
 	c.Instances = slices.Clone(c.Instances)
 	free := 0
-	for i := range c.Instances {
-		in := &c.Instances[i]
-		if in.Standing = o.judge(c, in.UUID, &in.Usage); in.State == Free {
+	for _, u := range c.units() {
+		if *u.Standing = o.judge(u); u.State == Free {
 			free++
 		}
 	}
-	c.State, c.Reason = MIG, fmt.Sprintf("%d of %d instances free", free, len(c.Instances))
+	switch {
+	case c.MIG:
+		c.State, c.Reason = MIG, fmt.Sprintf("%d of %d instances free", free, len(c.Instances))
+	case len(c.Holders) > 0 && c.Holders[0].ShareBytes > 0:
+		c.State, c.Reason = Shared, fmt.Sprintf("%d MiB in shares, %s", c.sharedBytes()/mebibyte, c.Reason)
+		c.warnOfOverruns()
+	}
 }
 
-// judge decides the standing of c or of one of its instances, and names the jobs in usage.
-func (o occupancy) judge(c *Card, uuid string, usage *Usage) Standing {
-	usage.Processes = slices.Clone(usage.Processes)
-	var stranger, job string
-	for i := range usage.Processes {
-		p := &usage.Processes[i]
-		owner := o.owner(p)
-		if owner != nil {
-			p.Job = owner.ID
-		}
-		p.Ignored = slices.Contains(o.policy.IgnoreProcesses, p.Name)
-		switch {
-		case p.Ignored:
-		case p.Job == "":
-			stranger = cmp.Or(stranger, p.describe()+" belongs to no job")
-		case owner != nil && owner.Grant != nil && !owner.Grant.holds(uuid):
-			stranger = cmp.Or(stranger, fmt.Sprintf("%s belongs to job %s, which was not granted it", p.describe(), p.Job))
-		default:
-			job = cmp.Or(job, p.Job)
-		}
+// judge decides the standing of a unit, and names the jobs of its processes.
+func (o occupancy) judge(u unit) Standing {
+	job, stranger := o.attribute(u)
+	if job == "" {
+		stranger = cmp.Or(stranger, o.unaccounted(u))
 	}
-	holders := o.holders[uuid]
-	if m := usage.Memory; (usage.Listed || usage.ListFailed) && len(usage.Processes) == 0 && !c.SystemMemory &&
-		m != nil && m.Used != nil && *m.Used > o.policy.IdleMemory {
-		stranger = fmt.Sprintf("%d MiB in use with no process", *m.Used/mebibyte)
-		if usage.ListFailed {
-			stranger += " that the driver will name"
-		}
-	}
+	before, known := o.before[u.uuid]
+	// A stranger may be a finished job's process on its way out, so the first sight of one changes no state.
+	firstSight := known && before.Listed && !before.Stranger && !u.ListFailed
 
-	s := Standing{State: Free, Stranger: stranger != "", Holders: holders}
-	switch {
-	case len(holders) > 0:
-		s.State, s.Reason = InJob, "granted to "+nameJobs(holders)
+	s := Standing{State: Free, Holders: o.holders[u.uuid]}
+	s.InUse = job != "" || stranger != "" || (u.ListFailed || u.card.Lost != "") && known && before.InUse
+	if s.InUse && job == "" && len(s.Holders) == 0 {
+		stranger = cmp.Or(stranger, "it was in use when the driver last listed its processes")
+	}
+	switch s.Stranger = stranger != ""; {
+	case len(s.Holders) > 0:
+		s.State, s.Reason = InJob, "granted to "+nameJobs(s.Holders)
 		if s.Stranger {
-			c.Warnings = append(c.Warnings, "stranger on a granted card: "+stranger)
+			u.card.Warnings = append(u.card.Warnings, "stranger on a granted card: "+stranger)
 		}
-	case s.Stranger && !o.wasClear[uuid]:
+	case s.Stranger && !firstSight:
 		s.State, s.Reason = Busy, stranger
 	case job != "":
 		s.State, s.Reason = InJob, "in use by job "+job
 	}
 	return s
 }
+
+func (u *Usage) listedWhole() bool { return u.Listed && !u.ListFailed }
+
+// attribute marks each process, and returns a job that has a right to be there and a process that has none.
+func (o occupancy) attribute(u unit) (job, stranger string) {
+	u.Processes = slices.Clone(u.Processes)
+	for i := range u.Processes {
+		p := &u.Processes[i]
+		owner := o.owner(p)
+		if owner != nil {
+			p.Job = owner.ID
+		}
+		p.Ignored = slices.Contains(o.policy.IgnoreProcesses, p.Name)
+		switch {
+		case p.Ignored, p.isDesktop():
+		case p.Job == "":
+			stranger = cmp.Or(stranger, p.describe()+" belongs to no job")
+		case owner != nil && owner.Grant != nil && !owner.Grant.holds(u.uuid):
+			stranger = cmp.Or(stranger, fmt.Sprintf("%s belongs to job %s, which was not granted it", p.describe(), p.Job))
+		default:
+			job = cmp.Or(job, p.Job)
+		}
+	}
+	return job, cmp.Or(stranger, o.desktop(u))
+}
+
+func (p *Process) isDesktop() bool { return p.Graphics && p.Job == "" && !p.Ignored }
+
+// desktop says why the graphics clients of no job are more than a desktop, if they are.
+func (o occupancy) desktop(u unit) string {
+	var largest *Process
+	var held uint64
+	sized := true
+	for i := range u.Processes {
+		if p := &u.Processes[i]; p.isDesktop() {
+			held, sized = held+p.size(), sized && p.Bytes != nil
+			if largest == nil || p.size() > largest.size() {
+				largest = p
+			}
+		}
+	}
+	if largest == nil {
+		return ""
+	}
+	if !sized {
+		if u.Memory == nil {
+			return largest.describe() + " belongs to no job, and the driver does not say how much it holds"
+		}
+		held += u.unlistedBytes()
+	}
+	if held < o.policy.DesktopMemory {
+		return ""
+	}
+	return fmt.Sprintf("%s belongs to no job, and such graphics clients hold %d MiB, more than desktop_memory allows", largest.describe(), held/mebibyte)
+}
+
+// unaccounted says so if too much memory is in use by no process that the driver names.
+func (o occupancy) unaccounted(u unit) string {
+	if u.Memory == nil || u.card.SystemMemory {
+		return ""
+	}
+	limit := o.policy.IdleMemory
+	if slices.ContainsFunc(u.Processes, func(p Process) bool { return p.Bytes == nil }) {
+		limit = max(limit, o.policy.DesktopMemory) // it may well be theirs
+	}
+	// An old driver counts its reserve as used, so there the figure serves only when nothing else does.
+	switch used := u.unlistedBytes(); {
+	case used <= limit:
+	case u.ListFailed && len(o.holders[u.uuid]) == 0:
+		return fmt.Sprintf("%d MiB in use with no process that the driver will name", used/mebibyte)
+	case u.listedWhole() && u.Memory.Used != nil && len(u.Processes) == 0:
+		return fmt.Sprintf("%d MiB in use with no process", used/mebibyte)
+	case u.listedWhole() && u.Memory.Used != nil:
+		return fmt.Sprintf("%d MiB in use beyond what its processes hold", used/mebibyte)
+	}
+	return ""
+}
+
+func (u *Usage) unlistedBytes() uint64 {
+	used := u.Memory.InUse()
+	for _, p := range u.Processes {
+		used -= min(used, p.size())
+	}
+	return used
+}
+
+func (p *Process) size() uint64 { return *cmp.Or(p.Bytes, new(uint64)) }
 
 func (o occupancy) owner(p *Process) *Job {
 	for _, gid := range p.Groups {
@@ -130,38 +216,4 @@ func nameJobs(holders []Holder) string {
 		return "job " + ids[0]
 	}
 	return "jobs " + strings.Join(ids, ", ")
-}
-
-func (c *Card) sharedBytes() (sum uint64) {
-	for _, h := range c.Holders {
-		sum += h.ShareBytes
-	}
-	return sum
-}
-
-func (c *Card) warnOfOverruns() {
-	used := map[string]uint64{}
-	for _, p := range c.Processes {
-		if p.Bytes != nil {
-			used[p.Job] += *p.Bytes
-		}
-	}
-	for _, h := range c.Holders {
-		if used[h.Job] > h.ShareBytes {
-			c.Warnings = append(c.Warnings, fmt.Sprintf("job %s uses %d MiB, above its share of %d MiB",
-				h.Job, used[h.Job]/mebibyte, h.ShareBytes/mebibyte))
-		}
-	}
-}
-
-// shareable reports whether the card could ever hold shares. In exclusive mode a second job would fail to start.
-func (c *Card) shareable(p Policy) bool {
-	return p.Share && !c.MIG && c.Memory != nil && !c.inMode(modeExclusive)
-}
-
-func (c *Card) room(p Policy) uint64 {
-	if !c.shareable(p) || c.Stranger || len(c.Holders) >= p.MaxShares || c.State != Free && c.State != Shared {
-		return 0
-	}
-	return c.Memory.Total - min(c.sharedBytes(), c.Memory.Total)
 }

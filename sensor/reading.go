@@ -2,6 +2,9 @@ package sensor
 
 import "time"
 
+// MaxCards is the most cards that a host may have.
+const MaxCards = 256
+
 // Status is the condition of a host's GPUs as a whole.
 type Status string
 
@@ -27,7 +30,8 @@ type Reading struct {
 	Devices []Device  `json:",omitempty"`
 	// Xids holds the events since the last reading, by UUID. They come even if the driver then hangs.
 	Xids    map[string][]int `json:",omitempty"`
-	Warning string           `json:",omitempty"` // why the bus could not be scanned
+	Logged  []LoggedXid      `json:",omitempty"` // all that the kernel has logged since boot
+	Warning string           `json:",omitempty"` // about the host, such as why the bus could not be scanned
 }
 
 // Driver says whether NVML answered, and which release did.
@@ -111,13 +115,21 @@ type Usage struct {
 	Memory     *Memory   `json:",omitempty"`
 	Processes  []Process `json:",omitempty"`
 	Listed     bool      `json:",omitempty"` // the driver gave its list of compute processes
-	ListFailed bool      `json:",omitempty"` // it should have, but returned an error
+	ListFailed bool      `json:",omitempty"` // one of its lists gave an error, so Processes may lack some
 }
 
 // Memory is in bytes, from nvmlDeviceGetMemoryInfo_v2, else nvmlDeviceGetMemoryInfo.
 type Memory struct {
 	Total, Free uint64
 	Used        *uint64 `json:",omitempty"` // without the driver's reserve, which old drivers do not tell apart
+}
+
+// InUse returns Used where the driver gives it, and else all that is not free.
+func (m Memory) InUse() uint64 {
+	if m.Used != nil {
+		return *m.Used
+	}
+	return m.Total - min(m.Free, m.Total)
 }
 
 // Process is a client of a card, from NVML's compute, MPS and graphics lists and from /proc.
@@ -141,9 +153,22 @@ type Health struct {
 	RetirePending  bool    `json:",omitempty"` // nvmlDeviceGetRetiredPagesPendingStatus
 	Recovery       int     `json:",omitempty"` // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
 	ClockReasons   uint64  `json:",omitempty"` // nvmlDeviceGetCurrentClocksEventReasons
+	SRAMThreshold  bool    `json:",omitempty"` // nvmlDeviceGetSramEccErrorStatus
+	Fabric         Fabric  `json:",omitempty"` // nvmlDeviceGetGpuFabricInfoV, else nvmlDeviceGetGpuFabricInfo
 }
 
-// Instance is a MIG GPU instance. Its first compute instance lends the UUID.
+// Fabric is how far the fabric manager has come with a card behind an NVSwitch. CUDA fails until it has completed.
+type Fabric string
+
+// The states of a card that has a fabric.
+const (
+	FabricNotStarted Fabric = "not started"
+	FabricInProgress Fabric = "in progress"
+	FabricCompleted  Fabric = "completed"
+	FabricFailed     Fabric = "failed"
+)
+
+// Instance is a MIG GPU instance. Its largest compute instance lends the UUID, the profile and the SMs.
 type Instance struct {
 	UUID    string
 	Profile string // such as 1g.10gb

@@ -27,6 +27,7 @@ type Standing struct {
 	State    State    `json:",omitempty"`
 	Reason   string   `json:",omitempty"`
 	Stranger bool     `json:",omitempty"` // in this reading, whatever the state
+	InUse    bool     `json:",omitempty"` // by a job or a stranger, as far as the driver has last said
 	Holders  []Holder `json:",omitempty"`
 }
 
@@ -40,14 +41,17 @@ type Holder struct {
 type Card struct {
 	Device
 	Standing
-	Model    string   `json:",omitempty"`
-	Score    *float64 `json:",omitempty"`
-	NUMA     *int     `json:",omitempty"`
-	Ordinal  *int     `json:",omitempty"` // CUDA's index under CUDA_DEVICE_ORDER=PCI_BUS_ID
-	Room     uint64   `json:",omitempty"` // bytes that a new share may take
-	Warnings []string `json:",omitempty"`
-	LastXid  *Xid     `json:",omitempty"` // the latest that was not fatal
-	Latch    *Latch   `json:"-"`          // what the caller must now store for this card
+	Model    string           `json:",omitempty"`
+	Score    *float64         `json:",omitempty"`
+	ScoreBy  Rate             `json:",omitempty"`
+	NUMA     *int             `json:",omitempty"`
+	Ordinal  *int             `json:",omitempty"` // CUDA's index under CUDA_DEVICE_ORDER=PCI_BUS_ID
+	Room     uint64           `json:",omitempty"` // bytes that a new share may take
+	Warnings []string         `json:",omitempty"`
+	LastXid  *Xid             `json:",omitempty"` // the latest that is a warning
+	Xids     map[int]XidCount `json:",omitempty"` // by code
+	Drain    *Drain           `json:",omitempty"` // also while the card is failed
+	Latch    *Latch           `json:"-"`          // what the caller must now store for this card
 }
 
 // Snapshot is a host's GPUs at one time. It is not changed once made.
@@ -79,10 +83,17 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	users := newOccupancy(claims.Jobs, p, previous)
 	for i := range s.Cards {
 		c := &s.Cards[i]
+		c.ScoreBy, c.Drain = p.ScoreBy, drainOf(c.Identity, claims.Drains)
 		c.Score = p.score(c)
 		users.judgeCard(c)
-		c.warn(r, p, before[c.Key()])
-		if state, reason, unfit := c.unfit(r, claims, p); unfit {
+		c.noteXids(r, p, before[c.Key()])
+		c.warn()
+		stored := latchOf(c.Identity, claims.Latches)
+		latch := stored.after(r, c, p)
+		if latch != stored {
+			c.Latch = &latch
+		}
+		if state, reason, unfit := c.unfit(r, latch.Reason, claims, p); unfit {
 			c.withhold(state, reason)
 		}
 		c.Room = c.room(p)
@@ -96,14 +107,15 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	return s
 }
 
-// Recollection returns s with only what is still true at a later time: which cards there are.
+// Recollection returns s with only what is still true at a later time: which cards there
+// are, and which were in use.
 func (s *Snapshot) Recollection() *Snapshot {
 	if s == nil {
 		return nil
 	}
 	kept := &Snapshot{Excluded: s.Excluded}
 	for _, c := range s.Cards {
-		kept.Cards = append(kept.Cards, Card{Device: Device{Index: c.Index, Identity: c.Identity}, LastXid: c.LastXid})
+		kept.Cards = append(kept.Cards, Card{Device: Device{Index: c.Index, Identity: c.Identity}, Standing: Standing{InUse: c.InUse}, LastXid: c.LastXid})
 	}
 	return kept
 }

@@ -136,15 +136,14 @@ func TestScoreRanksAsUsersWould(t *testing.T) {
 	}
 }
 
-func TestOtherXidWarnsForAnHour(t *testing.T) {
-	r := reading("t4")
-	r.Xids = map[string][]int{"0": {31}}
-	s := Decide(r, Claims{}, policy, nil)
-	r = reading("t4")
-	r.Time = noon.Add(59 * time.Minute)
-	s = Decide(r, Claims{}, policy, s)
-	require.Equal(t, []string{"Xid 31 at 2026-01-01T12:00:00Z"}, s.Cards[0].Warnings)
-	require.Equal(t, Free, s.Cards[0].State)
-	r.Time = noon.Add(time.Hour)
-	require.Empty(t, Decide(r, Claims{}, policy, s).Cards[0].Warnings)
+func TestScoreByAnotherRate(t *testing.T) {
+	r := reading("a100", "t4", "t4")
+	r.Devices[1].Spec = spec("", 16, Capability{8, 9}, 10240, 3165, 11501, 256).Spec // RTX 4080 SUPER
+	r.Devices[2].Spec = spec("", 288, Capability{10, 0}, 40960, 2100, 8000, 8192).Spec
+	for rate, want := range map[Rate][]float64{"": {174.1, 218.4, 1678.7}, FP32: {174.1, 218.4, 1678.7}, Tensor: {696.6, 436.8, 4999}, FP64: {123.1, 27.3, 1187}} {
+		p := policy
+		p.ScoreBy = rate
+		cards := Decide(r, Claims{}, p, nil).Cards
+		require.Equal(t, want, []float64{*cards[0].Score, *cards[1].Score, *cards[2].Score}, rate)
+	}
 }

@@ -10,7 +10,8 @@ import (
 
 func (a *app) checkCommand() *cobra.Command {
 	var l look
-	var quiet bool
+	var quiet, printVersion bool
+	var limits format.Limits
 	var warning, critical int
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -19,7 +20,10 @@ func (a *app) checkCommand() *cobra.Command {
 2 (a failed or missing card, or a driver that is down) or 3 (it could not tell).`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var limits format.Limits
+			if printVersion {
+				fmt.Println("gpusensor version", release())
+				return nil
+			}
 			if cmd.Flags().Changed("warn-temp") {
 				limits.Warning = &warning
 			}
@@ -40,9 +44,11 @@ func (a *app) checkCommand() *cobra.Command {
 			return exitStatus(verdict)
 		},
 	}
-	cmd.Flags().IntVar(&warning, "warn-temp", 0, "warn of a card above `C` degrees Celsius")
-	cmd.Flags().IntVar(&critical, "crit-temp", 0, "a card above `C` degrees Celsius is critical")
+	cmd.Flags().IntVarP(&warning, "warn-temp", "w", 0, "warn of a card above `C` degrees Celsius")
+	cmd.Flags().IntVarP(&critical, "crit-temp", "c", 0, "a card above `C` degrees Celsius is critical")
 	cmd.Flags().BoolVar(&quiet, "quiet", false, "print nothing when all is well")
+	cmd.Flags().BoolVar(&limits.IgnoreDrained, "ignore-drained", false, "say nothing of a card that has been drained, even if it has failed")
+	cmd.Flags().BoolVarP(&printVersion, "version", "V", false, "print the version")
 	l.addFlags(cmd)
 	return cmd
 }

@@ -8,9 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusensor/format"
+	"gpusensor/sensor"
 )
-
-const maxComplexCards = 256
 
 func (a *app) complexesCommand() *cobra.Command {
 	var cards int
@@ -21,8 +20,8 @@ func (a *app) complexesCommand() *cobra.Command {
 "gpusensor setup" does the same for a whole cell, and installs the result.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cards < 0 || cards > maxComplexCards {
-				return usagef("--gpus must be from 0 to %d", maxComplexCards)
+			if cards < 0 || cards > sensor.MaxCards {
+				return usagef("--gpus must be from 0 to %d", sensor.MaxCards)
 			}
 			h, err := a.host()
 			if err != nil {

@@ -14,8 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/state"
-	"gpusensor/cmd/internal/survey"
+	"gpusensor/cmd/internal/local"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -55,14 +56,14 @@ func oneCard(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-func drain(h *survey.Host, which, reason string) error {
+func drain(h *local.Host, which, reason string) error {
 	s, _ := h.Snapshot(false)
 	cards, err := findCards(s, which)
 	if err != nil {
 		return err
 	}
 	for _, c := range cards {
-		if err := state.SaveDrain(h.StateDir, c.Key(), sensor.Drain{By: operator(), Time: time.Now(), Reason: reason}); err != nil {
+		if err := store.SaveDrain(h.State(), c.Key(), sensor.Drain{By: operator(), Time: time.Now(), Reason: reason}); err != nil {
 			return err
 		}
 		fmt.Printf("%s is drained from the next reading on; running jobs are left alone\n", describeCard(c))
@@ -93,8 +94,8 @@ func (a *app) undrainCommand() *cobra.Command {
 	}
 }
 
-func undrain(h *survey.Host, which string) error {
-	drains, err := state.Drains(h.StateDir)
+func undrain(h *local.Host, which string) error {
+	drains, err := store.Drains(h.State())
 	if err != nil {
 		return err
 	}
@@ -111,22 +112,18 @@ func undrain(h *survey.Host, which string) error {
 		return err
 	}
 
-	latches := state.Latches(h.RunDir)
-	for _, c := range cards {
+	faults, err := clearLatches(h, cards)
+	if err != nil {
+		return err
+	}
+	for i, c := range cards {
 		var done []string
-		cleared := sensor.Latch{AcceptedECC: latches[c.Key()].AcceptedECC}
-		if count := c.Health.UncorrectedECC; count != nil {
-			cleared.AcceptedECC = *count
-		}
-		if fault := cmp.Or(latches[c.Key()].Reason, newFault(c)); fault != "" {
-			if err := state.SaveLatch(h.RunDir, c.Key(), cleared); err != nil {
-				return err
-			}
-			done = append(done, "fault cleared ("+format.Printable(fault)+")")
+		if faults[i] != "" {
+			done = append(done, "fault cleared ("+format.Printable(faults[i])+")")
 		}
 		for _, key := range []string{c.UUID, c.BusID} {
 			if _, drained := drains[key]; drained {
-				if err := state.RemoveDrain(h.StateDir, key); err != nil {
+				if err := store.RemoveDrain(h.State(), key); err != nil {
 					return err
 				}
 				done = append(done, "drain ended")
@@ -140,12 +137,23 @@ func undrain(h *survey.Host, which string) error {
 	return nil
 }
 
-// newFault returns a fault that a probe has just found, and that no sensor has stored.
-func newFault(c sensor.Card) string {
-	if c.Latch == nil {
-		return ""
+// clearLatches returns the fault that each card had. Only with no sensor to ask does it write the records itself.
+func clearLatches(h *local.Host, cards []sensor.Card) (faults []string, err error) {
+	req := socket.Request{Kind: socket.Clear}
+	for _, c := range cards {
+		req.Cards = append(req.Cards, c.Key())
 	}
-	return c.Latch.Reason
+	if reply, err := h.Order(req); !errors.Is(err, socket.ErrNoSensor) {
+		return reply.Faults, err
+	}
+	var latches store.Latches
+	if _, err := latches.Load(h.Run()); err != nil {
+		return nil, err
+	}
+	for i := range cards {
+		faults = append(faults, latches.Clear(&cards[i]))
+	}
+	return faults, latches.Save(h.Run())
 }
 
 func isAll(which string) bool { return strings.EqualFold(which, "all") }

@@ -38,6 +38,11 @@ func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 		{"gpu 1 hang=*", "gpu 1 hang=", one, "call for this card hangs"},
 		{"gpu 1 wedge=GetSamples", "gpu 1 wedge=", one, "call for this card hangs"},
 		{"gpu 1 unknown=Memory,Temperature", "gpu 1 unknown=", one, "the driver fails on"},
+		{"gpu 1 unknown=Temperature,Power,Utilization,Samples", "gpu 1 unknown=", one, "temperature, power and utilisation"},
+		{"gpu 1 timeout=Temperature,Power,Utilization,Samples", "gpu 1 timeout=", one, "temperature, power and utilisation"},
+		{"gpu 1 delay_us=400000", "gpu 1 delay_us=0", one, "takes more than 750ms"},
+		{"gpu 1 fabric=2", "gpu 1 fabric=3", one, "the fabric manager has not registered"},
+		{"gpu 1 sram_threshold=1", "gpu 1 sram_threshold=0", one, "SRAM"},
 		{"gpu 1 remap_failed=1", "gpu 1 remap_failed=0", one, "row remapping failed"},
 		{"gpu 1 recovery=2", "gpu 1 recovery=0", one, "asks for a reboot"},
 		{"gpu 1 mode=2", "gpu 1 mode=0", []string{"gpu_status:ok", "gpu:1", "gpu.1.state:drained"}, "prohibited"},
@@ -155,7 +160,7 @@ func TestSlowWorkerIsNotReplaced(t *testing.T) {
 	s := h.Start()
 	s.Await("gpu_status:ok")
 	worker := s.Workers()
-	h.Change("driver delay_us=100000") // over twenty calls for a reading
+	h.Change("driver delay_us=200000") // ten calls for a reading
 	s.Await("gpu_status:hung")
 	h.Change("driver delay_us=0")
 	s.Await("gpu_status:ok")
@@ -167,10 +172,10 @@ func TestFatalFaultsAreLatchedUntilUndrain(t *testing.T) {
 	h := rig.NewHost(t, "h100x8", quick).Schedule()
 	s := h.Start()
 	s.Await("gpu:8")
-	h.Change("gpu 1 xid=79\ngpu 2 uncorrected=1\ngpu 3 xid=13")
+	h.Change("gpu 1 xid=79\ngpu 2 uncorrected=1\ngpu 3 xid=63")
 	latched := []string{"gpu:6", "gpu.1.state:failed", "gpu.2.state:failed", "gpu.3.state:free"}
 	s.Await(latched...)
-	rig.AwaitText(t, "gpu 3: Xid 13 at", func() string { return h.Try("check").Stdout })
+	rig.AwaitText(t, "gpu 3: Xid 63 at", func() string { return h.Try("check").Stdout })
 	s.Quit()
 
 	h.Change("gpu 2 uncorrected=0\ndriver trace=1")

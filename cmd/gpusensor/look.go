@@ -18,7 +18,7 @@ type look struct {
 
 func (l *look) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&l.probe, "probe", false, "take a reading even if a sensor is running")
-	cmd.Flags().Var(&l.timeout, "timeout", "how long that reading may take (default: the timeout setting)")
+	cmd.Flags().VarP(&l.timeout, "timeout", "t", "how long that reading may take (default: the timeout setting)")
 }
 
 func (a *app) page(l look) (format.Page, error) {

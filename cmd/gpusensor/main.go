@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/local"
 	"gpusensor/cmd/internal/prolog"
-	"gpusensor/cmd/internal/survey"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format"
 )
@@ -44,7 +44,7 @@ type app struct {
 
 func (a *app) source() config.Source { return config.Named(a.configFlag) }
 
-func (a *app) host() (*survey.Host, error) { return survey.Open(a.source()) }
+func (a *app) host() (*local.Host, error) { return local.Open(a.source()) }
 
 func main() {
 	if len(os.Args) == 2 && os.Args[1] == worker.Argument {

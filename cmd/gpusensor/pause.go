@@ -8,7 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/store"
 )
 
 // releaseMargin is added to the interval, within which a sensor notices a pause.
@@ -30,13 +31,14 @@ func (a *app) pauseCommand() *cobra.Command {
 				return usagef("--for must be longer than the sensor's interval of %v", h.Interval)
 			}
 			until := time.Now().Add(time.Duration(length))
-			if err := state.SavePause(h.RunDir, state.Pause{By: operator(), Until: until}); err != nil {
+			if err := store.SavePause(h.Run(), store.Pause{By: operator(), Until: until}); err != nil {
 				return explainDenial(err)
 			}
+			_, _ = h.Order(socket.Request{Kind: socket.Refresh}) // a sensor that does not hear this finds the pause by itself
 			wait := h.Interval + h.Timeout + releaseMargin
 			ctx, cancel := context.WithTimeout(context.Background(), wait)
 			defer cancel()
-			if err := state.AwaitRelease(ctx, h.RunDir); errors.Is(err, context.DeadlineExceeded) {
+			if err := store.AwaitRelease(ctx, h.Run()); errors.Is(err, context.DeadlineExceeded) {
 				return fmt.Errorf("the pause has begun, but after %v a process still holds the driver, probably stuck in it (fuser -v %s names it)", wait, h.RunDir)
 			} else if err != nil {
 				return err
@@ -60,10 +62,10 @@ func (a *app) resumeCommand() *cobra.Command {
 				return err
 			}
 			outcome := "resumed: cards are offered again from the next reading on"
-			if state.Paused(h.RunDir) == nil {
+			if store.Paused(h.Run()) == nil {
 				outcome = "not paused"
 			}
-			if err := state.RemovePause(h.RunDir); err != nil {
+			if err := store.RemovePause(h.Run()); err != nil {
 				return explainDenial(err)
 			}
 			fmt.Println(outcome)

@@ -10,9 +10,9 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
+	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/prolog"
-	"gpusensor/cmd/internal/spool"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -25,9 +25,9 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 	}
 	signal.Ignore(syscall.SIGPIPE)
 
-	var origin state.Origin
+	var origin store.Origin
 	if dir, err := os.Getwd(); err == nil && spool.Is(dir) {
-		origin = state.Origin{Spool: dir, Common: config.CommonDir()}
+		origin = store.Origin{Spool: dir, Common: config.CommonDir()}
 	}
 	d := daemon.Start(a.source(), origin, nil)
 	if origin.Common != "" {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/format"
 )
 
@@ -65,7 +65,7 @@ func (a *app) show(f showFlags) error {
 		}
 
 		if f.output != "" {
-			err = safefile.Replace(f.output, text.Bytes(), 0o644)
+			err = store.ReplaceOutput(f.output, text.Bytes())
 		} else {
 			signal.Ignore(syscall.SIGPIPE)
 			if _, err = text.WriteTo(os.Stdout); errors.Is(err, syscall.EPIPE) {

@@ -99,8 +99,10 @@ struct call enter(const char *function, int gpu, int instance)
 		fflush(stdout);
 		fprintf(stderr, "%s says hello\n", function);
 	}
-	if (current_host()->delay_us)
-		nap(current_host()->delay_us);
+	const struct gpu *slow = find(current_host(), gpu);
+	long delay_us = slow ? slow->trouble.delay_us : 0;
+	if ((delay_us += current_host()->trouble.delay_us))
+		nap(delay_us);
 	if (STRIKES(crash))
 		*(volatile int *)8 = 0;
 	if (STRIKES(stuck))
@@ -113,6 +115,10 @@ struct call enter(const char *function, int gpu, int instance)
 		c.ret = NVML_ERROR_NOT_SUPPORTED;
 	if (STRIKES(unknown))
 		c.ret = NVML_ERROR_UNKNOWN;
+	if (STRIKES(timeout))
+		c.ret = NVML_ERROR_TIMEOUT;
+	if (STRIKES(forbidden))
+		c.ret = NVML_ERROR_NO_PERMISSION;
 	c.host = current_host();
 	c.gpu = find(c.host, gpu);
 	if (c.gpu && instance >= 0)

@@ -21,11 +21,11 @@ struct field {
 
 static const struct field trouble_fields[] = {
 	STRING(trouble, hang), STRING(trouble, wedge), STRING(trouble, stuck), STRING(trouble, crash),
-	STRING(trouble, unsupported), STRING(trouble, unknown), {0}};
+	STRING(trouble, unsupported), STRING(trouble, unknown), STRING(trouble, timeout), STRING(trouble, forbidden),
+	NUMBER(trouble, delay_us), {0}};
 
 static const struct field host_fields[] = {
-	STRING(host, version), NUMBER(host, cuda), NUMBER(host, init), NUMBER(host, delay_us),
-	NUMBER(host, print), NUMBER(host, trace), {0}};
+	STRING(host, version), NUMBER(host, cuda), NUMBER(host, init), NUMBER(host, print), NUMBER(host, trace), {0}};
 
 static const struct field gpu_fields[] = {
 	STRING(gpu, name), STRING(gpu, uuid), STRING(gpu, bus), NUMBER(gpu, hidden), NUMBER(gpu, absent),
@@ -35,7 +35,8 @@ static const struct field gpu_fields[] = {
 	NUMBER(gpu, duty), NUMBER(gpu, no_ring), NUMBER(gpu, temp), NUMBER(gpu, watts), NUMBER(gpu, fan),
 	NUMBER(gpu, mode), NUMBER(gpu, corrected), NUMBER(gpu, uncorrected), NUMBER(gpu, remap_pending),
 	NUMBER(gpu, remap_failed), NUMBER(gpu, retire_pending), NUMBER(gpu, recovery),
-	NUMBER(gpu, clock_reasons), {0}};
+	NUMBER(gpu, clock_reasons), NUMBER(gpu, ring_stops), NUMBER(gpu, sram_threshold), NUMBER(gpu, fabric),
+	NUMBER(gpu, fabric_status), {0}};
 
 static struct host host;
 
@@ -77,6 +78,12 @@ static void add_process(struct gpu *g, char list, const char *value)
 		g->processes[g->process_count++] = p;
 }
 
+static void add_event(int gpu, unsigned long long type, int code)
+{
+	if (host.event_count < MAX_EVENTS)
+		host.events[host.event_count++] = (typeof(host.events[0])){gpu, code, type};
+}
+
 static int set_gpu(int index, const char *key, const char *value)
 {
 	struct gpu *g = &host.gpus[index];
@@ -91,10 +98,11 @@ static int set_gpu(int index, const char *key, const char *value)
 		set_instances(g, value);
 	else if (!strcmp(key, "compute") || !strcmp(key, "graphics") || !strcmp(key, "mps"))
 		add_process(g, key[0] - 'a' + 'A', value);
-	else if (!strcmp(key, "xid") && host.xid_count < MAX_XIDS) {
-		host.xids[host.xid_count].gpu = index;
-		host.xids[host.xid_count++].code = atoi(value);
-	} else
+	else if (!strcmp(key, "xid"))
+		add_event(index, nvmlEventTypeXidCriticalError, atoi(value));
+	else if (!strcmp(key, "event"))
+		add_event(index, strtoull(value, NULL, 0), 0);
+	else
 		return set_field(gpu_fields, g, key, value) || set_field(trouble_fields, &g->trouble, key, value);
 	return 1;
 }

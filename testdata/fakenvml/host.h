@@ -5,7 +5,7 @@
 #define NVML_NO_UNVERSIONED_FUNC_DEFS 1
 #include <nvml.h>
 
-enum { MAX_GPUS = 128, MAX_PROCS = 256, MAX_MIG = 8, MAX_XIDS = 1024, TEXT = 128 };
+enum { MAX_GPUS = 128, MAX_PROCS = 256, MAX_MIG = 8, MAX_EVENTS = 1024, TEXT = 128 };
 
 struct process {
 	long pid, mib, instance; /* instance is -1 on a whole card */
@@ -20,15 +20,17 @@ struct instance {
 /* What can go wrong in a call: each names a function, or is "*" for all. */
 struct trouble {
 	char hang[TEXT], wedge[TEXT], stuck[TEXT], crash[TEXT], unsupported[4 * TEXT], unknown[4 * TEXT];
+	char timeout[4 * TEXT], forbidden[4 * TEXT];
+	long delay_us;
 };
 
 struct gpu {
 	char name[TEXT], uuid[TEXT], bus[TEXT];
 	long exists, hidden, absent, lost, denied;
 	long cc, cores, sm_mhz, mem_mhz, bus_bits, mib, reserved, used, numa_memory;
-	long util, mem_util, period_ms, duty, no_ring, temp, watts, fan, mode;
+	long util, mem_util, period_ms, duty, no_ring, ring_stops, temp, watts, fan, mode;
 	long corrected, uncorrected, remap_pending, remap_failed, retire_pending, recovery, clock_reasons;
-	long mig;
+	long sram_threshold, fabric, fabric_status, mig;
 	struct instance instances[MAX_MIG];
 	int process_count;
 	struct process processes[MAX_PROCS];
@@ -37,12 +39,13 @@ struct gpu {
 
 struct host {
 	char version[TEXT];
-	long cuda, init, delay_us, print, trace;
+	long cuda, init, print, trace;
 	struct trouble trouble;
-	int gpu_count, xid_count;
+	int gpu_count, event_count;
 	struct {
 		int gpu, code;
-	} xids[MAX_XIDS];
+		unsigned long long type;
+	} events[MAX_EVENTS];
 	struct gpu *gpus;
 };
 

@@ -100,16 +100,25 @@ static int present(const struct process *p, int instance)
 	nvmlReturn_t function(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *infos)                      \
 	{                                                                                                          \
 		ENTER_DEVICE;                                                                                      \
-		return list_processes(c.gpu, INSTANCE_OF(device), which, count, infos);                            \
+		return list_processes(c.gpu, INSTANCE_OF(device), which, entry_size(c.host, __func__), count, infos); \
 	}
 
-static nvmlReturn_t list_processes(const struct gpu *g, int instance, char list, unsigned *count, nvmlProcessInfo_t *infos)
+/* Before 535.104 the third version's entries had one more field than the header says. */
+static size_t entry_size(const struct host *h, const char *function)
+{
+	int minor;
+	int early = sscanf(h->version, "535.%d", &minor) == 1 && minor < 104 && strstr(function, "_v3");
+	return sizeof(nvmlProcessInfo_t) + (early ? sizeof(unsigned long long) : 0);
+}
+
+static nvmlReturn_t list_processes(const struct gpu *g, int instance, char list, size_t size, unsigned *count, void *infos)
 {
 	unsigned room = *count;
 	*count = 0;
 	for (const struct process *p = g->processes; p < g->processes + g->process_count; p++)
 		if (p->list == list && present(p, instance) && (*count)++ < room)
-			infos[*count - 1] = (nvmlProcessInfo_t){p->pid, p->mib < 0 ? -1ULL : p->mib * MIB, -1U, -1U};
+			*(nvmlProcessInfo_t *)memset(infos + (*count - 1) * size, 0, size) =
+				(nvmlProcessInfo_t){p->pid, p->mib < 0 ? -1ULL : p->mib * MIB, -1U, -1U};
 	return *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 
@@ -172,17 +181,22 @@ nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t type, 
 {
 	ENTER_DEVICE;
 	NEEDS(!c.gpu->mig);
-	long long newest = now_us() / SAMPLE_US * SAMPLE_US;
-	if (c.gpu->no_ring || newest <= (long long)last_seen)
+	/* A ring that stops holds only the samples with work in them, and so reaches further back. */
+	long long times[RING_SIZE], t = now_us() / SAMPLE_US * SAMPLE_US;
+	unsigned n = 0;
+	for (int left = 100 * RING_SIZE; left && n < RING_SIZE && t > (long long)last_seen; left--, t -= SAMPLE_US)
+		if (!c.gpu->ring_stops || sample(c.gpu, c.gpu->util, t))
+			times[n++] = t;
+	if (c.gpu->no_ring || !n)
 		return NVML_ERROR_NOT_FOUND;
 	*value_type = NVML_VALUE_TYPE_UNSIGNED_INT;
 	if (!samples)
 		RETURN(count, RING_SIZE);
+	if (*count < n)
+		return NVML_ERROR_INSUFFICIENT_SIZE;
 	long level = type == NVML_GPU_UTILIZATION_SAMPLES ? c.gpu->util : c.gpu->mem_util;
-	unsigned n = 0;
-	for (long long t = newest - (RING_SIZE - 1LL) * SAMPLE_US; t <= newest && n < *count; t += SAMPLE_US)
-		if (t > (long long)last_seen)
-			samples[n++] = (nvmlSample_t){t, {.uiVal = sample(c.gpu, level, t)}};
+	for (unsigned i = 0; i < n; i++)
+		samples[n - 1 - i] = (nvmlSample_t){times[i], {.uiVal = sample(c.gpu, level, times[i])}};
 	RETURN(count, n);
 }
 
@@ -243,39 +257,50 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
 	return NVML_SUCCESS;
 }
 
-/* Events reach only a caller that had registered when their line was added to the file. */
+/*
+ * Events reach only a caller that had registered for their type when their line was added to the
+ * file. A wait does not see a card that registers after it has begun.
+ */
 
-static int next_xid, watched_from[MAX_GPUS];
+static int watched_from[MAX_GPUS];
+static unsigned long long watched_types[MAX_GPUS];
+
+#define EVENT_TYPES                                                                                \
+	(nvmlEventTypeXidCriticalError | nvmlEventTypeDoubleBitEccError |                          \
+	 (DRIVER >= 570 ? nvmlEventTypeGpuUnavailableError | nvmlEventTypeGpuRecoveryAction : 0))
+
+GETTER(nvmlDeviceGetSupportedEventTypes, unsigned long long, EVENT_TYPES)
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *out)
 {
 	ENTER(-1, -1);
-	for (int i = 0; i < MAX_GPUS; i++)
-		watched_from[i] = MAX_XIDS;
-	next_xid = c.host->xid_count;
-	RETURN(out, (nvmlEventSet_t){(void *)&next_xid});
+	RETURN(out, (nvmlEventSet_t){(void *)watched_from});
 }
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set)
 {
 	ENTER_DEVICE;
-	NEEDS(set.handle && types == nvmlEventTypeXidCriticalError);
-	RETURN(&watched_from[GPU_OF(device)], c.host->xid_count);
+	NEEDS(set.handle && !(types & ~EVENT_TYPES));
+	watched_types[GPU_OF(device)] = types;
+	RETURN(&watched_from[GPU_OF(device)], c.host->event_count);
 }
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsigned timeout_ms)
 {
 	ENTER(-1, -1);
 	NEEDS(set.handle);
+	unsigned long long types[MAX_GPUS];
+	memcpy(types, watched_types, sizeof types);
 	long long deadline = now_us() + timeout_ms * 1000LL;
 	for (await_change(0);; await_change((deadline - now_us()) / 1000 + 1)) {
 		const struct host *h = current_host();
-		while (next_xid < h->xid_count) {
-			int i = next_xid++, gpu = h->xids[i].gpu;
-			if (i >= watched_from[gpu])
-				RETURN(out, ((nvmlEventData_t){HANDLE(gpu, -1), nvmlEventTypeXidCriticalError, h->xids[i].code, -1U, -1U}));
+		for (int i = 0; i < h->event_count; i++) {
+			int gpu = h->events[i].gpu;
+			if (i < watched_from[gpu] || !(types[gpu] & h->events[i].type))
+				continue;
+			watched_from[gpu] = i + 1;
+			RETURN(out, ((nvmlEventData_t){HANDLE(gpu, -1), h->events[i].type, h->events[i].code, -1U, -1U}));
 		}
-		next_xid = h->xid_count;
 		if (now_us() >= deadline)
 			return NVML_ERROR_TIMEOUT;
 	}
@@ -328,9 +353,33 @@ nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t device, unsigned *out)
 	NEEDS(!c.gpu->mig);
 	RETURN(out, c.gpu->cores);
 }
+
+nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t device, nvmlEccSramErrorStatus_t *out)
+{
+	ENTER_DEVICE;
+	NEEDS(c.gpu->cc >= 80);
+	if (out->version != nvmlEccSramErrorStatus_v1)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	RETURN(&out->bThresholdExceeded, c.gpu->sram_threshold);
+}
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *out)
+{
+	ENTER_DEVICE;
+	RETURN(out, ((nvmlGpuFabricInfo_t){.state = c.gpu->fabric, .status = c.gpu->fabric_status}));
+}
 #endif
 
 #if DRIVER >= 570
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *out)
+{
+	ENTER_DEVICE;
+	if (out->version != nvmlGpuFabricInfo_v2 && out->version != nvmlGpuFabricInfo_v3)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	out->status = c.gpu->fabric_status;
+	RETURN(&out->state, c.gpu->fabric);
+}
+
 nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *out)
 {
 	ENTER_DEVICE;

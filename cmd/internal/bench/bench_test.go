@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/rig"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 )
 
 var idleTime = flag.Duration("idle", 10*time.Minute+10*time.Second, "how long to measure CPU; the default takes in one scan of the bus")
@@ -161,7 +161,7 @@ func BenchmarkUtilisation(b *testing.B) {
 			report, _ := c.ask()
 			read := time.Now()
 			if c == ours {
-				read = state.Latest(h.Path("run")).Snapshot.Time
+				read = store.Latest(store.Dir{Path: h.Path("run")}).Snapshot.Time
 			}
 			matches := value.FindAllStringSubmatch(string(report), -1)
 			require.Len(b, matches, len(loads))

@@ -75,7 +75,11 @@ func TestSoak(t *testing.T) {
 	var early footprint
 	s.Await("gpu:8")
 	for i := range *faults {
-		switch card, call := random.IntN(8), calls[random.IntN(len(calls))]; random.IntN(8) {
+		kind := random.IntN(8)
+		if kind >= 6 && random.IntN(10) > 0 { // an edit takes seconds to settle, so most give way to another fault
+			kind += 2
+		}
+		switch card, call := random.IntN(8), calls[random.IntN(len(calls))]; kind {
 		case 0:
 			suffer(change("driver hang=%s", call), change("driver hang="), "gpu_status:hung")
 		case 1:
@@ -99,6 +103,14 @@ func TestSoak(t *testing.T) {
 			suffer(configure("nonsense ="), configure(""), "gpu_status:bad_config")
 		case 7:
 			suffer(configure(fmt.Sprintf("[rename]\nh100 = 'x%d'", i)), configure(""), fmt.Sprintf("gpu.x%d:8", i))
+		case 8:
+			suffer(change("gpu %d fabric=2", card), change("gpu %d fabric=3", card), "gpu_failed:1")
+		case 9:
+			suffer(func() {
+				h.LogXid(4, card, 79)
+				s.Await("gpu_failed:1")
+				_ = os.RemoveAll(h.Path("run")) // the sensor may be filling it again already
+			}, func() { h.Run("undrain", "all") }, "gpu_failed:1")
 		}
 		if i == *faults/5 {
 			early = measure(s.Cmd.Process.Pid)

@@ -124,7 +124,7 @@ func (c *Card) set(field, value string) {
 func countedCards(values gridengine.Object) (cards []Card) {
 	count := func(text string) int {
 		n, _ := strconv.ParseFloat(text, 64)
-		return min(max(int(n), 0), 256)
+		return min(max(int(n), 0), sensor.MaxCards)
 	}
 	total := count(values.Get("gpu_total"))
 	if capacity := values.Get("gpu_capacity"); capacity != "" {

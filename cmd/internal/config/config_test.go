@@ -16,7 +16,7 @@ func load(t *testing.T, text string) (Settings, error) {
 	path := filepath.Join(t.TempDir(), "s.toml")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	s, err := Source{Path: path, Host: "node12.example.org"}.Load()
-	s.Path = ""
+	s.Path, s.Blank = "", true
 	return s, err
 }
 
@@ -28,6 +28,8 @@ visible_devices = "index"
 log = "syslog"
 exclude = ["p400"]
 expected = 2
+score_by = "tensor"
+desktop_memory = "3G"
 
 [rename]
 h200 = "hopper"
@@ -50,7 +52,8 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	want.Interval, want.Window, want.VisibleByIndex, want.Report.Legacy = 2*time.Second, 90*time.Second, true, []string{"ogs"}
 	want.Policy.IdleMemory, want.Policy.Expected, want.Policy.Share, want.Policy.Exclude = 1<<30, 4, true, []string{"p400"}
 	want.Policy.Rename, want.Policy.Score = map[string]string{"h200": "hopper", "tesla k10.g1.8gb": "old"}, map[string]float64{"h100": 180.5}
-	capitals := strings.NewReplacer("1m30s", "1M30S", "1GiB", "1GIB", "ogs", "OGS", "index", "Index", "syslog", "SYSLOG", "p400", "P400", "hopper", "Hopper", "node1", "NODE1")
+	want.Policy.ScoreBy, want.Policy.DesktopMemory = "tensor", 3<<30
+	capitals := strings.NewReplacer("1m30s", "1M30S", "1GiB", "1GIB", "ogs", "OGS", "index", "Index", "syslog", "SYSLOG", "p400", "P400", "hopper", "Hopper", "node1", "NODE1", "tensor", "Tensor")
 	for _, text := range []string{sample, "\ufeff" + sample, strings.ReplaceAll(sample, "\n", "\r\n"), capitals.Replace(sample), strings.TrimSpace(sample)} {
 		got, err := load(t, text)
 		require.NoError(t, err)
@@ -71,6 +74,7 @@ func TestMistakesNameFileLineAndKey(t *testing.T) {
 		"share = True":                     "true and false are lower case",
 		"share = true\nshare = false":      "s.toml:2: share = false: ",
 		`idle_memory = "512MB"`:            `s.toml:1: idle_memory: expected a size`,
+		`score_by = "int8"`:                "s.toml:1: score_by: expected fp32 or tensor or fp64",
 		`legacy = "ogs"`:                   "s.toml:1: legacy: expected a list",
 		`legacy = ["univa"]`:               `expected cuda or ogs or soge, not "univa"`,
 		`host = "a:b"`:                     "s.toml:1: host: expected a host name",

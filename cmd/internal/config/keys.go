@@ -14,12 +14,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"gpusensor/format"
-)
-
-const (
-	maxCards = 256
-	// maxScore keeps a score below the weight that a load formula gives gpu_host.
-	maxScore = 5000
+	"gpusensor/sensor"
 )
 
 var (
@@ -40,62 +35,67 @@ func (s *Settings) set(key []string, v value) error {
 	}
 	switch key[0] {
 	case "interval":
-		return store(&s.Interval)(v.duration(10*time.Millisecond, 5*time.Minute))
+		return keep(&s.Interval)(v.duration(10*time.Millisecond, 5*time.Minute))
 	case "window":
-		return store(&s.Window)(v.duration(100*time.Millisecond, time.Hour))
+		return keep(&s.Window)(v.duration(100*time.Millisecond, time.Hour))
 	case "timeout":
-		return store(&s.Timeout)(v.duration(100*time.Millisecond, time.Hour))
+		return keep(&s.Timeout)(v.duration(100*time.Millisecond, time.Hour))
 	case "host":
 		if v.kind == unstable.String && v.text == "" {
 			return nil
 		}
-		return store(&s.Report.Host)(v.matching(validHost, "a host name"))
+		return keep(&s.Report.Host)(v.matching(validHost, "a host name"))
 	case "consumable":
-		return store(&s.Report.Consumable)(v.matching(func(name string) bool {
+		return keep(&s.Report.Consumable)(v.matching(func(name string) bool {
 			return name == "" || len(name) <= 64 && complexName.MatchString(name) && !format.Reserved(name) && name != "slots"
 		}, `a name of letters, digits, _ and . that no other load value has, or ""`))
 	case "per_device":
-		return store(&s.Report.PerDevice)(v.boolean())
+		return keep(&s.Report.PerDevice)(v.boolean())
 	case "legacy":
-		return store(&s.Report.Legacy)(list(v, func(v value) (string, error) { return v.oneOf(format.LegacySets()...) }))
+		return keep(&s.Report.Legacy)(list(v, func(v value) (string, error) { return v.oneOf(format.LegacySets()...) }))
 	case "expected":
-		return store(&s.Policy.Expected)(v.integer(0, maxCards))
+		return keep(&s.Policy.Expected)(v.integer(0, sensor.MaxCards))
 	case "exclude":
-		return store(&s.Policy.Exclude)(list(v, func(v value) (string, error) {
+		return keep(&s.Policy.Exclude)(list(v, func(v value) (string, error) {
 			text, err := v.matching(cardName.MatchString, "a UUID, a bus id such as 0000:3b:00.0, or a model (an index can change)")
 			return strings.ToLower(text), err
 		}))
 	case "ignore_processes":
-		return store(&s.Policy.IgnoreProcesses)(list(v, func(v value) (string, error) {
+		return keep(&s.Policy.IgnoreProcesses)(list(v, func(v value) (string, error) {
 			return v.matching(baseName.MatchString, "a program's name, with no directory")
 		}))
 	case "idle_memory":
-		return store(&s.Policy.IdleMemory)(ParseSize(v.text))
+		return keep(&s.Policy.IdleMemory)(ParseSize(v.text))
+	case "desktop_memory":
+		return keep(&s.Policy.DesktopMemory)(ParseSize(v.text))
+	case "score_by":
+		rate, err := v.oneOf(string(sensor.FP32), string(sensor.Tensor), string(sensor.FP64))
+		return keep(&s.Policy.ScoreBy)(sensor.Rate(rate), err)
 	case "fatal_xids":
-		return store(&s.Policy.FatalXids)(list(v, func(v value) (int, error) { return v.integer(1, 9999) }))
+		return keep(&s.Policy.FatalXids)(list(v, func(v value) (int, error) { return v.integer(1, 9999) }))
 	case "share":
-		return store(&s.Policy.Share)(v.boolean())
+		return keep(&s.Policy.Share)(v.boolean())
 	case "max_shares":
-		return store(&s.Policy.MaxShares)(v.integer(1, 1024))
+		return keep(&s.Policy.MaxShares)(v.integer(1, 1024))
 	case "visible_devices":
 		form, err := v.oneOf("uuid", "index")
-		return store(&s.VisibleByIndex)(form == "index", err)
+		return keep(&s.VisibleByIndex)(form == "index", err)
 	case "log":
 		if strings.EqualFold(v.text, Syslog) {
 			s.Log = Syslog
 			return nil
 		}
-		return store(&s.Log)(v.matching(filepath.IsAbs, `"syslog" or an absolute path`))
+		return keep(&s.Log)(v.matching(filepath.IsAbs, `"syslog" or an absolute path`))
 	case "nvml_library":
-		return store(&s.Library)(v.matching(func(name string) bool {
+		return keep(&s.Library)(v.matching(func(name string) bool {
 			return filepath.IsAbs(name) || name != "" && !strings.Contains(name, "/")
 		}, "a library's name or an absolute path"))
 	case "sysfs_root":
-		return store(&s.SysfsRoot)(v.directory())
+		return keep(&s.SysfsRoot)(v.directory())
 	case "run_dir":
-		return store(&s.RunDir)(v.directory())
+		return keep(&s.RunDir)(v.directory())
 	case "state_dir":
-		return store(&s.StateDir)(v.directory())
+		return keep(&s.StateDir)(v.directory())
 	}
 	if lower := strings.ToLower(key[0]); lower != key[0] {
 		return fmt.Errorf("%w (names are lower case)", errUnknown)
@@ -123,15 +123,15 @@ func (s *Settings) setByModel(key []string, v value) error {
 		return err
 	}
 	score, err := strconv.ParseFloat(v.text, 64)
-	if valid := err == nil && score > 0 && score < maxScore; !valid {
-		return v.wanted(fmt.Sprintf("a number above 0 and under %d", maxScore))
+	if valid := err == nil && score > 0 && score < sensor.MaxScore; !valid {
+		return v.wanted(fmt.Sprintf("a number above 0 and under %d", sensor.MaxScore))
 	}
 	s.Policy.Score[model] = score
 	return nil
 }
 
-// store leaves a setting as it was if its new value is bad.
-func store[T any](setting *T) func(T, error) error {
+// keep leaves a setting as it was if its new value is bad.
+func keep[T any](setting *T) func(T, error) error {
 	return func(v T, err error) error {
 		if err == nil {
 			*setting = v

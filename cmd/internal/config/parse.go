@@ -15,6 +15,8 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
+var byteOrderMark = []byte("\ufeff")
+
 // entry is one key of the file, with its table's name in front. The parser's tree is walked,
 // rather than decoded into a struct, to keep each key's line and the order of [hosts] sections.
 type entry struct {
@@ -31,7 +33,7 @@ type value struct {
 
 // apply sets all that is valid in the file, and returns its first mistake.
 func (s *Settings) apply(data []byte, name string) error {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = bytes.TrimPrefix(data, byteOrderMark)
 	var mistake error
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		mistake = fmt.Errorf("%s: the file is not UTF-8 text: save it as UTF-8", name)

@@ -2,16 +2,17 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
-	"syscall"
 	"time"
 
-	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -25,7 +26,9 @@ const (
 
 // Settings are those in force on one host.
 type Settings struct {
-	Path string // of the file, or empty if there is none
+	Path  string // of the file, or empty if there is none
+	Blank bool   // there is none, or nothing in it
+	Trust store.Trust
 
 	Interval, Window, Timeout time.Duration
 	VisibleByIndex            bool
@@ -38,10 +41,25 @@ type Settings struct {
 	Report format.Options
 }
 
+// Run returns run_dir.
+func (s Settings) Run() store.Dir { return store.Dir{Path: s.RunDir, Trust: s.Trust} }
+
+// State returns state_dir.
+func (s Settings) State() store.Dir { return store.Dir{Path: s.StateDir, Trust: s.Trust} }
+
+// CheckLog says whether the log file, if there is one, is where root may write.
+func (s Settings) CheckLog() error {
+	if s.Log == Syslog {
+		return nil
+	}
+	return s.Trust.CheckParent(s.Log)
+}
+
 // Source says where settings come from.
 type Source struct {
-	Path string // a file that must exist; if empty, the usual places are searched
-	Host string // the name that [hosts] sections match; if empty, this host's
+	Path   string // a file that must exist; if empty, the usual places are searched
+	Host   string // the name that [hosts] sections match; if empty, this host's
+	Common string // the cell's common directory; if empty, the one in the environment
 }
 
 // Named returns the source given by the --config flag, or else by the environment.
@@ -55,12 +73,15 @@ func Named(flag string) Source {
 // Defaults returns the settings that hold with no file.
 func (src Source) Defaults() Settings {
 	return Settings{
+		Blank: true, Trust: store.Trust{Common: cmp.Or(src.Common, CommonDir())},
 		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second,
 		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
 		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
 		Policy: sensor.Policy{
 			IgnoreProcesses: []string{"Xorg", "Xwayland", "gnome-shell", "kwin_wayland", "nvidia-cuda-mps-server"},
 			IdleMemory:      512 << 20,
+			DesktopMemory:   2 << 30,
+			ScoreBy:         sensor.FP32,
 			FatalXids:       []int{46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158},
 			MaxShares:       8,
 			Rename:          map[string]string{},
@@ -75,7 +96,7 @@ func (src Source) Defaults() Settings {
 func (src Source) Load() (Settings, error) {
 	s := src.Defaults()
 	for _, path := range src.paths() {
-		data, err := safefile.Read(path, maxFileSize)
+		data, err := s.Trust.Read(path, maxFileSize)
 		if errors.Is(err, fs.ErrNotExist) && src.Path == "" {
 			continue
 		}
@@ -85,6 +106,7 @@ func (src Source) Load() (Settings, error) {
 		if s.Path, err = filepath.Abs(path); err != nil {
 			return s, fmt.Errorf("settings: %w", err)
 		}
+		s.Blank = len(bytes.TrimSpace(bytes.TrimPrefix(data, byteOrderMark))) == 0
 		return s, s.apply(data, path)
 	}
 	return s, nil
@@ -98,25 +120,6 @@ func (src Source) paths() []string {
 		return []string{systemFile, filepath.Join(common, "gpusensor.toml")}
 	}
 	return []string{systemFile}
-}
-
-// Stamp is the same for as long as the settings are.
-type Stamp struct {
-	path    string
-	inode   uint64
-	changed syscall.Timespec
-}
-
-// Stamp is far cheaper than Load. It is settled once the file is too old for another edit to get the same time.
-func (src Source) Stamp() (stamp Stamp, settled bool) {
-	for _, stamp.path = range src.paths() {
-		var stat syscall.Stat_t
-		if err := syscall.Stat(stamp.path, &stat); !errors.Is(err, fs.ErrNotExist) {
-			stamp.inode, stamp.changed = stat.Ino, stat.Ctim
-			return stamp, err == nil && time.Since(time.Unix(stat.Ctim.Unix())) > 2*time.Second
-		}
-	}
-	return stamp, true
 }
 
 // CommonDir returns $SGE_ROOT/$SGE_CELL/common, or nothing outside a cell.

@@ -1,16 +1,17 @@
+// Package daemon is the running sensor: it follows the settings, judges each reading, and keeps a report ready in memory.
 package daemon
 
 import (
 	"context"
-	"fmt"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/state"
-	"gpusensor/format"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -20,36 +21,7 @@ const (
 	stopWait         = 500 * time.Millisecond
 )
 
-// View is a snapshot with the settings that it was made under. It is not changed once made.
-type View struct {
-	Snapshot *sensor.Snapshot
-	Settings config.Settings
-	Report   []byte
-
-	expires time.Time
-	expired func() *View
-}
-
-// newView also prepares for the case that no other follows. The sampler reads files that may be
-// on a server that hangs, so it cannot be relied on to withdraw its own report.
-func newView(s *sensor.Snapshot, settings config.Settings) *View {
-	render := func(s *sensor.Snapshot) *View {
-		return &View{Snapshot: s, Settings: settings, Report: format.Report(s, settings.Report)}
-	}
-	v := render(s)
-	v.expires = s.Time.Add(settings.Interval + settings.Timeout)
-	v.expired = sync.OnceValue(func() *View {
-		return render(sensor.Decide(overdue(settings, nil), sensor.Claims{}, settings.Policy, s))
-	})
-	return v
-}
-
-func overdue(settings config.Settings, bus []sensor.BusCard) sensor.Reading {
-	reason := fmt.Sprintf("no reading has been completed within %v", settings.Interval+settings.Timeout)
-	return sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: sensor.Hung, Reason: reason}, Bus: bus}
-}
-
-// Daemon is a running sampler.
+// Daemon is a running sensor.
 type Daemon struct {
 	view       atomic.Pointer[View]
 	awaitFirst func()
@@ -58,13 +30,17 @@ type Daemon struct {
 	log        *journal
 }
 
-// Start begins sampling and returns at once. If observe is not nil, the sampler calls it with each view.
-func Start(source config.Source, origin state.Origin, observe func(*View)) *Daemon {
-	proc.Calm()
+// Start begins sampling and returns at once. If observe is not nil, the judge calls it with each view.
+func Start(source config.Source, origin store.Origin, observe func(*View)) *Daemon {
+	runtime.GOMAXPROCS(2)  // on a large host, one for each core would cost memory and do nothing
+	debug.SetGCPercent(50) // halves the smallest heap, of 4 MiB
 	ctx, cancel := context.WithCancel(context.Background())
 	d := &Daemon{cancel: cancel, stopped: make(chan struct{}), log: newJournal()}
+	source.Host = source.Defaults().Report.Host
 	starting := sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: sensor.Starting}}
-	d.view.Store(newView(sensor.Decide(starting, sensor.Claims{}, sensor.Policy{}, nil), source.Defaults()))
+	d.view.Store(newView(source.Defaults(), store.Published{
+		Origin: origin, Host: source.Host, Snapshot: *sensor.Decide(starting, sensor.Claims{}, sensor.Policy{}, nil),
+	}))
 
 	read := make(chan struct{})
 	markRead := sync.OnceFunc(func() { close(read) })
@@ -74,9 +50,9 @@ func Start(source config.Source, origin state.Origin, observe func(*View)) *Daem
 		case <-time.After(firstReadingWait):
 		}
 	})
-	source.Host = source.Defaults().Report.Host
-	s := &sampler{source: source, origin: origin, log: d.log, unsaved: map[string]sensor.Latch{}}
-	s.post = func(v *View) {
+	j := &judge{follower: config.Follower{Source: source}, origin: origin, log: d.log}
+	j.server = socket.NewServer(func() []byte { return d.Current().look() })
+	j.post = func(v *View) {
 		d.view.Store(v)
 		if v.Snapshot.Driver.Status != sensor.Starting {
 			markRead()
@@ -87,7 +63,7 @@ func Start(source config.Source, origin state.Origin, observe func(*View)) *Daem
 	}
 	go func() {
 		defer close(d.stopped)
-		s.run(ctx)
+		j.run(ctx)
 		d.log.flush()
 	}()
 	return d

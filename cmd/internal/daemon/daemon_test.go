@@ -8,10 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
-func TestReportExpiresWithoutTheSampler(t *testing.T) {
+func TestReportExpiresWithoutTheJudge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := config.Source{Host: "n"}.Defaults()
 		r := sensor.Reading{
@@ -19,7 +20,7 @@ func TestReportExpiresWithoutTheSampler(t *testing.T) {
 			Devices: []sensor.Device{{Identity: sensor.Identity{UUID: "GPU-1", Name: "Tesla T4"}, Celsius: new(40)}},
 		}
 		d := &Daemon{awaitFirst: func() {}}
-		d.view.Store(newView(sensor.Decide(r, sensor.Claims{}, settings.Policy, nil), settings))
+		d.view.Store(newView(settings, store.Published{Snapshot: *sensor.Decide(r, sensor.Claims{}, settings.Policy, nil)}))
 
 		time.Sleep(settings.Interval + settings.Timeout)
 		require.Contains(t, string(d.Current().Report), "n:gpu:1\nn:gpu.t4:1\n")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"log/syslog"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"unicode"
 
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -31,6 +33,7 @@ type journal struct {
 	written  chan struct{}
 
 	status   string
+	warning  string
 	cards    map[string]logged
 	troubles map[string]string
 }
@@ -38,6 +41,7 @@ type journal struct {
 type logged struct {
 	state    string
 	warnings []string
+	xids     map[int]sensor.XidCount
 }
 
 func newJournal() *journal {
@@ -66,7 +70,7 @@ func (j *journal) deliver() {
 		if line == "" {
 			return
 		}
-		for s := j.settings.Load(); s == nil || writeLog(s.Log, line) != nil; s = j.settings.Load() {
+		for s := j.settings.Load(); s == nil || writeLog(s, line) != nil; s = j.settings.Load() {
 			retry := time.Second
 			if s != nil {
 				retry = s.Interval
@@ -90,15 +94,19 @@ func (j *journal) flush() {
 }
 
 // writeLog opens the log for each line, which are few, and so follows rotation and a restarted syslog.
-func writeLog(destination, line string) error {
-	if destination != config.Syslog {
-		f, err := os.OpenFile(destination, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644)
-		if err != nil {
-			return err
-		}
-		_, err = f.WriteString(line)
-		return errors.Join(err, f.Close())
+func writeLog(s *config.Settings, line string) error {
+	if s.Log == config.Syslog || store.Untrusted(s.CheckLog()) {
+		return writeSyslog(line)
 	}
+	f, err := os.OpenFile(s.Log, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(line)
+	return errors.Join(err, f.Close())
+}
+
+func writeSyslog(line string) error {
 	_, line, _ = strings.Cut(line, " ") // syslog adds its own time
 	priority := syslog.LOG_WARNING
 	if strings.HasPrefix(line, "level=INFO") {
@@ -137,6 +145,11 @@ func (j *journal) changes(s *sensor.Snapshot) {
 		good := slices.Contains([]sensor.Status{sensor.OK, sensor.NoGPU, sensor.Paused}, s.Status)
 		j.change(good, "status changed", s.Reason, slog.String("status", string(s.Status)), slog.Int("cards", len(s.Cards)))
 	}
+	if s.Warning != j.warning {
+		if j.warning = s.Warning; s.Warning != "" {
+			j.change(false, "host warning", s.Warning)
+		}
+	}
 	if s.Driver.Status != sensor.OK {
 		return // the status speaks for every card
 	}
@@ -144,7 +157,7 @@ func (j *journal) changes(s *sensor.Snapshot) {
 	for i := range s.Cards {
 		c := &s.Cards[i]
 		gpu, id := slog.Int("gpu", c.Index), slog.String("id", c.Key())
-		before, now := j.cards[c.Key()], logged{state: string(cmp.Or(c.State, "unknown"))}
+		before, now := j.cards[c.Key()], logged{state: string(cmp.Or(c.State, "unknown")), xids: c.Xids}
 		state := slog.String("state", now.state)
 		if c.State == sensor.Failed {
 			now.state += c.Reason
@@ -157,6 +170,11 @@ func (j *journal) changes(s *sensor.Snapshot) {
 			gist := strings.Join(strings.FieldsFunc(warning, unicode.IsDigit), "")
 			if now.warnings = append(now.warnings, gist); !slices.Contains(before.warnings, gist) {
 				j.change(false, "card warning", warning, gpu, id)
+			}
+		}
+		for _, code := range slices.Sorted(maps.Keys(c.Xids)) {
+			if count := c.Xids[code].Total(); count > before.xids[code].Total() {
+				j.change(true, "Xid", "", gpu, id, slog.Int("xid", code), slog.Int("count", count))
 			}
 		}
 		cards[c.Key()] = now

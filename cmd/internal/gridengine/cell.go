@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/store"
 )
 
 // Cell is the one that $SGE_ROOT and $SGE_CELL name.
@@ -46,12 +46,18 @@ func (c *Cell) Name() string { return filepath.Base(filepath.Dir(c.Common)) }
 
 // AdminUser returns the account that owns the cell's spool directories.
 func (c *Cell) AdminUser() (string, error) {
-	data, err := safefile.Read(filepath.Join(c.Common, "bootstrap"), 1<<20)
-	if name := ParseObject(string(data)).Get("admin_user"); !IsNone(name) {
-		return name, err
+	admin, err := c.Trust().Admin()
+	if err != nil {
+		return "", err
 	}
-	return "root", err
+	return admin.Username, nil
 }
+
+// Trust returns the rule for paths in this cell.
+func (c *Cell) Trust() store.Trust { return store.Trust{Common: c.Common} }
+
+// Files returns the common directory.
+func (c *Cell) Files() store.Dir { return store.Dir{Path: c.Common, Trust: c.Trust()} }
 
 // Locate finds one of the cell's commands in $PATH, or else among its binaries for this architecture.
 func (c *Cell) Locate(name string) (string, error) {

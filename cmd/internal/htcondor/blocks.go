@@ -145,8 +145,7 @@ func blocks(host ad, driver sensor.Driver, entries []entry, urgent bool) string 
 				usage.set("UptimeGPUsSeconds", fixed(&e.card.BusySeconds, 6))
 			}
 			if m := e.usage().Memory; m != nil {
-				used := cmp.Or(m.Used, new(m.Total-min(m.Free, m.Total)))
-				usage.set("UptimeGPUsMemoryPeakUsage", integer(new((*used+mebibyte-1)/mebibyte)))
+				usage.set("UptimeGPUsMemoryPeakUsage", integer(new((m.InUse()+mebibyte-1)/mebibyte)))
 			}
 		}
 		write(fmt.Sprintf("GPUsSlot%d", i), fmt.Sprintf(`StringListMember("%s", AssignedGPUs) || StringListMember("%s", AssignedGPUs)`, e.id, e.uuid), usage)

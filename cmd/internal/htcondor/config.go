@@ -24,7 +24,7 @@ func WriteConfig(w io.Writer, binary string, s config.Settings) error {
 		flags = " --config " + s.Path
 	}
 	_, err := strings.NewReplacer("@BINARY@", binary, "@FLAGS@", flags, "@RUN_DIR@", s.RunDir,
-		"@OFFLINE_FILE@", offlineFile(s.RunDir), "@OFFLINE_MACRO@", offlineMacro, "@READY@", readyAttribute,
+		"@OFFLINE_FILE@", s.Run().Join(offlineFile), "@OFFLINE_MACRO@", offlineMacro, "@READY@", readyAttribute,
 	).WriteString(w, configTemplate)
 	return err
 }

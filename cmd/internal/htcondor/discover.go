@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"gpusensor/cmd/internal/state"
-	"gpusensor/cmd/internal/survey"
+	"gpusensor/cmd/internal/local"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -17,10 +17,10 @@ import (
 const readyAttribute = "GPUSensorReady"
 
 // Discover returns the inventory in the format of condor_gpu_discovery.
-func Discover(h *survey.Host, f Flags) string {
+func Discover(h *local.Host, f Flags) string {
 	h.Timeout -= h.Timeout / 10 // the answer itself must be within the limit
 	s, _ := h.Snapshot(false)
-	inv := takeStock(s, loadInventory(h.RunDir))
+	inv := takeStock(s, loadInventory(h.Run()))
 	devices := slices.DeleteFunc(devicesOf(inv.Cards), func(d device) bool {
 		for _, allowed := range [][]string{f.devices, splitList(os.Getenv("CUDA_VISIBLE_DEVICES")), splitList(os.Getenv("GPU_DEVICE_ORDINAL"))} {
 			if len(allowed) > 0 && !d.in(allowed) {
@@ -43,11 +43,11 @@ func Discover(h *survey.Host, f Flags) string {
 	if f.divide {
 		inv.Shares = f.repeat
 	}
-	_ = state.SaveUntilReboot(inventoryFile(h.RunDir), inv) // the monitor reports a run_dir that cannot be written
+	_ = store.SaveUntilReboot(h.Run(), inventoryFile, inv) // the monitor reports a run_dir that cannot be written
 	// A card that is offline when the startd starts never comes back. So all begin online, and the
 	// monitor takes out those that must be.
 	ready := !slices.ContainsFunc(devices, func(d device) bool { return !d.usable() })
-	if hasOfflineList(h.RunDir) {
+	if hasOfflineList(h.Run()) {
 		out, ready = out+"OfflineGPUs=\"\"\n", false
 	}
 	return out + fmt.Sprintf("%s=%t\n", readyAttribute, ready)

@@ -2,11 +2,10 @@ package htcondor
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -20,10 +19,10 @@ type inventory struct {
 	Cards  []sensor.Card     `json:"cards"`
 }
 
-func inventoryFile(runDir string) string { return filepath.Join(runDir, "condor-inventory.json") }
+const inventoryFile = "condor-inventory.json"
 
-func loadInventory(runDir string) inventory {
-	if inv, _ := state.Load[inventory](inventoryFile(runDir)); inv != nil {
+func loadInventory(run store.Dir) inventory {
+	if inv, _ := store.Load[inventory](run, inventoryFile); inv != nil {
 		return *inv
 	}
 	return inventory{}

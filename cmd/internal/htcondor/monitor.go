@@ -9,7 +9,7 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -26,7 +26,7 @@ type monitor struct {
 func Monitor(ctx context.Context, source config.Source, out io.Writer) {
 	ctx, cancel := context.WithCancel(ctx)
 	views := make(chan *daemon.View)
-	d := daemon.Start(source, state.Origin{Condor: true}, func(v *daemon.View) {
+	d := daemon.Start(source, store.Origin{Condor: true}, func(v *daemon.View) {
 		select {
 		case views <- v:
 		case <-ctx.Done():
@@ -44,7 +44,7 @@ func Monitor(ctx context.Context, source config.Source, out io.Writer) {
 			return
 		case v = <-views:
 		case <-time.After(patience):
-			v = d.Current() // which says hung once the sampler has been stuck for long enough
+			v = d.Current() // which says hung once the judge has been stuck for long enough
 		}
 		if v != last && v.Snapshot.Driver.Status != sensor.Starting {
 			if _, err := io.WriteString(out, m.report(v)); err != nil {
@@ -61,7 +61,7 @@ func (m *monitor) report(v *daemon.View) string {
 	for _, d := range devicesOf(s.Cards) {
 		devices[d.uuid()] = d
 	}
-	m.learnIDs(v.Settings.RunDir, devices)
+	m.learnIDs(v.Settings.Run(), devices)
 
 	var offline []string
 	entries := make([]entry, 0, len(m.ids))
@@ -82,7 +82,7 @@ func (m *monitor) report(v *daemon.View) string {
 	}
 	if m.startd != 0 {
 		var err error
-		if ready, err = m.offline.sync(v.Settings.RunDir, offline); err != nil {
+		if ready, err = m.offline.sync(v.Settings.Run(), offline); err != nil {
 			trouble = "cannot set the offline list: " + err.Error()
 		}
 	}
@@ -95,9 +95,9 @@ func (m *monitor) report(v *daemon.View) string {
 }
 
 // learnIDs takes the ids that this startd's discovery gave out, or else the stock tool's default form.
-func (m *monitor) learnIDs(runDir string, devices map[string]device) {
+func (m *monitor) learnIDs(run store.Dir, devices map[string]device) {
 	if len(m.ids) == 0 {
-		if inv := loadInventory(runDir); m.startd != 0 && inv.Startd == m.startd && len(inv.IDs) > 0 {
+		if inv := loadInventory(run); m.startd != 0 && inv.Startd == m.startd && len(inv.IDs) > 0 {
 			m.ids, m.shares, m.stored = inv.IDs, inv.Shares, true
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -37,14 +38,14 @@ func TestGPUJobsWaitWhileTheOfflineListCannotBeSet(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	var o offlineList
 	dir := t.TempDir()
-	ready, err := o.sync(dir, nil)
+	ready, err := o.sync(store.Dir{Path: dir}, nil)
 	require.True(t, ready)
 	require.NoError(t, err, "a healthy host needs no reconfig")
 
 	for range 2 {
-		ready, err = o.sync(dir, []string{"GPU-1", "GPU-2"})
+		ready, err = o.sync(store.Dir{Path: dir}, []string{"GPU-1", "GPU-2"})
 		require.False(t, ready)
 		require.ErrorContains(t, err, "condor_reconfig")
 	}
-	require.Equal(t, "GPUSENSOR_OFFLINE = GPU-1, GPU-2\n", rig.Read(offlineFile(dir)))
+	require.Equal(t, "GPUSENSOR_OFFLINE = GPU-1, GPU-2\n", rig.Read(dir+"/"+offlineFile))
 }

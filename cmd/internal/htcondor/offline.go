@@ -5,25 +5,23 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
-	"gpusensor/cmd/internal/safefile"
+	"gpusensor/cmd/internal/store"
 )
 
 const (
 	reconfigTimeout = 20 * time.Second
 	// reconfigTime is what the startd is given to act, since condor_reconfig returns before it has.
 	reconfigTime = 2 * time.Second
+	offlineFile  = "condor-offline.conf"
 	offlineMacro = "GPUSENSOR_OFFLINE"
 )
 
-func offlineFile(runDir string) string { return filepath.Join(runDir, "condor-offline.conf") }
-
 // hasOfflineList reports whether a monitor has ever had to write the list since boot.
-func hasOfflineList(runDir string) bool {
-	_, err := os.Stat(offlineFile(runDir))
+func hasOfflineList(run store.Dir) bool {
+	_, err := os.Stat(run.Join(offlineFile))
 	return err == nil
 }
 
@@ -35,13 +33,13 @@ type offlineList struct {
 }
 
 // sync reports whether the startd is sure to have this list. It tries again at each call until then.
-func (o *offlineList) sync(runDir string, offline []string) (ready bool, err error) {
+func (o *offlineList) sync(run store.Dir, offline []string) (ready bool, err error) {
 	ids := strings.Join(offline, ", ")
-	o.known = o.known || o.sent.IsZero() && !hasOfflineList(runDir)
+	o.known = o.known || o.sent.IsZero() && !hasOfflineList(run)
 	if !o.known || ids != o.ids {
 		o.known, o.ids, o.sent = false, ids, time.Now()
-		if err := safefile.Replace(offlineFile(runDir), fmt.Appendf(nil, "%s = %s\n", offlineMacro, ids), 0o644); err != nil {
-			return ids == "" && !hasOfflineList(runDir), err
+		if err := run.Replace(offlineFile, fmt.Appendf(nil, "%s = %s\n", offlineMacro, ids), 0o644); err != nil {
+			return ids == "" && !hasOfflineList(run), err
 		}
 		if err := reconfigure(); err != nil {
 			return ids == "", err

@@ -1,4 +1,4 @@
-// Package proc reads what the kernel says of other processes, and tunes this one.
+// Package proc reads what the kernel says of other processes.
 package proc
 
 import (

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,9 +15,9 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/spool"
-	"gpusensor/cmd/internal/state"
-	"gpusensor/cmd/internal/survey"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/local"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -64,8 +63,8 @@ func run(src config.Source, dir string, relayed bool) (hint string, err error) {
 		return "", err
 	}
 	// A CPU job has no use for more than the names, and must not be held up by broken settings.
-	h, settingsErr := survey.Open(src)
-	h.Spool, cell.Timeout = job.Spool, h.Timeout
+	h, settingsErr := local.Open(src)
+	h.Spool, cell.Timeout = job.Spool.Path, h.Timeout
 
 	request, described, err := readRequest(cell, job, h.Report)
 	switch {
@@ -110,7 +109,7 @@ func enter(cell *gridengine.Cell, dir string, relayed bool) (*spool.OwnJob, erro
 		}
 		numbers = append(numbers, n)
 	}
-	job, err := spool.Enter(dir, numbers[0], relayed)
+	job, err := spool.Enter(dir, cell.Trust(), numbers[0], relayed)
 	if err == nil && os.Geteuid() == 0 {
 		err = errors.Join(syscall.Setgroups(numbers[1:]), syscall.Setgid(numbers[1]), syscall.Setuid(numbers[0]))
 	}
@@ -133,10 +132,10 @@ func readRequest(cell *gridengine.Cell, job *spool.OwnJob, names format.Options)
 	return interpret(resources, names, slots)
 }
 
-func assign(h *survey.Host, job *spool.OwnJob, request sensor.Request) error {
+func assign(h *local.Host, job *spool.OwnJob, request sensor.Request) error {
 	for deadline := time.Now().Add(clearTime); ; time.Sleep(pollTime) {
 		// The driver is read outside the lock, which a hang would otherwise hold.
-		reading := h.ProbeBehind([2]string{filepath.Join(job.Spool, "gpusensor.probe")})
+		reading := h.ProbeBehind([2]string{job.Spool.Join("gpusensor.probe")})
 		if d := reading.Driver; d.Status != sensor.OK {
 			return fmt.Errorf("%s: %s", d.Status, d.Reason)
 		}
@@ -148,7 +147,7 @@ func assign(h *survey.Host, job *spool.OwnJob, request sensor.Request) error {
 }
 
 // grant also reports whether a refusal might not stand once strangers have left.
-func grant(h *survey.Host, job *spool.OwnJob, request sensor.Request, reading sensor.Reading) (mayClear bool, err error) {
+func grant(h *local.Host, job *spool.OwnJob, request sensor.Request, reading sensor.Reading) (mayClear bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), h.Timeout)
 	defer cancel()
 	lock, err := job.LockGrants(ctx)
@@ -190,13 +189,13 @@ func variables(s *sensor.Snapshot, g sensor.Grant, byIndex bool) (lines []string
 
 // refuse tells the sensor, and holds the job back until the sensor knows, so that execd's very
 // next load report keeps the job from coming back.
-func refuse(h *survey.Host, trouble string) {
-	if spool.MarkRefusal(h.Spool, trouble) != nil {
+func refuse(h *local.Host, trouble string) {
+	if spool.MarkRefusal(store.Dir{Path: h.Spool, Trust: h.Trust}, trouble) != nil {
 		return
 	}
 	marked := time.Now()
 	for deadline := time.Now().Add(min(h.Interval+time.Second, noticeTime)); time.Now().Before(deadline); time.Sleep(pollTime / 5) {
-		if p := state.Latest(h.RunDir); !p.Live() || p.Snapshot.Offer.Cautious && (trouble == "" || p.Snapshot.Time.After(marked)) || p.Snapshot.Driver.Status != sensor.OK {
+		if p := store.Latest(h.Run()); !p.Live() || p.Snapshot.Offer.Cautious && (trouble == "" || p.Snapshot.Time.After(marked)) || p.Snapshot.Driver.Status != sensor.OK {
 			return
 		}
 	}

@@ -13,21 +13,20 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/safefile"
-	"gpusensor/cmd/internal/spool"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/store"
 )
 
 // Relay runs in the sensor, and starts the prolog of each job whose launcher asks for that.
 //
 // execd puts a job's resource limits on its prolog too, and no Go program starts within an
 // h_vmem of a gigabyte. The launcher then writes the job's name to a pipe that only the admin user can open.
-func Relay(origin state.Origin) error {
+func Relay(origin store.Origin) error {
 	info, err := os.Stat(origin.Spool)
 	if err != nil {
 		return err
 	}
-	uid, gid := safefile.Owner(info)
+	uid, gid := store.Owner(info)
 	requests, err := openRelay(filepath.Join(origin.Spool, spool.RelayPipe), uid)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -58,14 +59,17 @@ var changesLayout = regexp.MustCompile(`^pci |absent=|version=|name=`)
 // Change adds a line to the host file.
 func (h *Host) Change(line string, args ...any) {
 	h.t.Helper()
-	f, err := os.OpenFile(h.Path("host"), os.O_WRONLY|os.O_APPEND, 0)
-	require.NoError(h.t, err)
-	_, err = fmt.Fprintf(f, line+"\n", args...)
-	require.NoError(h.t, err)
-	require.NoError(h.t, f.Close())
+	Append(h.t, h.Path("host"), fmt.Sprintf(line+"\n", args...))
 	if changesLayout.MatchString(line) {
 		h.simulate(h.Dir)
 	}
+}
+
+// LogXid adds a record to the kernel's log. The kernel's own have a priority below 8.
+func (h *Host) LogXid(priority, card, code int) {
+	h.t.Helper()
+	path := h.Path("dev/kmsg")
+	Append(h.t, path, fmt.Sprintf("%d,%d,1000,-;NVRM: Xid (PCI:0000:%02x:00): %d, pid=1\n", priority, strings.Count(Read(path), "\n"), 0x1a+card, code))
 }
 
 // Command prepares the binary to run on the host.
@@ -112,7 +116,8 @@ func Children(pid int) (children []int) {
 			children = append(children, child)
 		}
 	}
-	return children
+	// The lists are not read at one time, so they can show a process beside its successor.
+	return slices.DeleteFunc(children, func(child int) bool { return Read(fmt.Sprintf("/proc/%d/stat", child)) == "" })
 }
 
 // Figure returns the number on the line of a /proc file that begins with key, or 0.

@@ -29,10 +29,15 @@ var (
 )
 
 // Main builds the binary, with the race detector if the tests have it, and the fake library. Then it runs the tests.
-func Main(m *testing.M) {
+func Main(m *testing.M) { run(m, true) }
+
+// MainWithoutBinary is Main for tests that need only the fake library.
+func MainWithoutBinary(m *testing.M) { run(m, false) }
+
+func run(m *testing.M, withBinary bool) {
 	dir, err := os.MkdirTemp("", "gpusensor-build-")
 	if err == nil {
-		err = build(dir)
+		err = build(dir, withBinary)
 	}
 	status := 1
 	if err != nil {
@@ -50,7 +55,7 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
-func build(dir string) error {
+func build(dir string, withBinary bool) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
 	defer cancel()
 	module, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
@@ -63,9 +68,13 @@ func build(dir string) error {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		compile = append(compile, "-race")
 	}
-	for _, words := range [][]string{
+	commands := [][]string{
 		append(compile, "./cmd/gpusensor"), {"scripts/fake-nvml.sh", Fakes}, {"mkdir", dir + "/race"}, {"chmod", "-R", "u=rwX,go=rX", dir},
-	} {
+	}
+	if !withBinary {
+		commands = commands[1:]
+	}
+	for _, words := range commands {
 		cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 		cmd.Dir = Root
 		if out, err := cmd.CombinedOutput(); err != nil {
@@ -158,6 +167,25 @@ func Write(t testing.TB, path, content string, mode os.FileMode) {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(t, errors.Join(os.WriteFile(path+".new", []byte(content), mode), os.Chmod(path+".new", mode), os.Rename(path+".new", path)))
+}
+
+// Append adds to a file, and makes it if need be.
+func Append(t testing.TB, path, text string) {
+	t.Helper()
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	require.NoError(t, err)
+	_, err = f.WriteString(text)
+	require.NoError(t, errors.Join(err, f.Close()))
+}
+
+// Copy returns a copy of a directory that passes for trusted, whoever owns the checkout.
+func Copy(t testing.TB, dir string) string {
+	t.Helper()
+	copied := TempDir(t)
+	require.NoError(t, os.CopyFS(copied, os.DirFS(dir)))
+	Must(t, Command(t, "chmod", "-R", "go-w", copied))
+	return copied
 }
 
 // Read returns a file, or nothing if there is none.

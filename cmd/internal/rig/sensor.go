@@ -145,3 +145,6 @@ func (s *Sensor) AwaitExit() {
 
 // Workers returns the sensor's child processes.
 func (s *Sensor) Workers() []int { return Children(s.Cmd.Process.Pid) }
+
+// PID returns the sensor's process id, as in a path.
+func (s *Sensor) PID() string { return fmt.Sprint(s.Cmd.Process.Pid) }

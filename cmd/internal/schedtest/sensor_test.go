@@ -90,3 +90,31 @@ func TestBusyHealthyHostKeepsItsCount(t *testing.T) {
 	all.started()
 	require.Contains(t, loads(), "gpu_free=4", "a load report did arrive")
 }
+
+func TestJobIsKeptFromEachKindOfDeadCard(t *testing.T) {
+	c := newCell(t, "h100x8")
+	c.configure(`timeout = "4s"`)
+	h := c.nodes["node1"]
+	c.setup("--assign")
+	h.Change(`gpu 0 timeout=Temperature,Power,Utilization,Samples
+		gpu 1 fabric=2
+		gpu 2 event=0x4000
+		gpu 4 sram_threshold=1
+		gpu 5 delay_us=900000
+		gpu 7 uncorrected=1 xid=94 xid=13 recovery=5`)
+	h.LogXid(4, 3, 79)
+	c.shell("sleep 600 >/dev/null 2>&1 & echo gpu 6 compute=$!:900 >>" + h.Path("host"))
+	c.awaitValue("node1", "gpu.6.state=busy")
+	h.Change("gpu 6 unknown=RunningProcesses")
+	c.awaitValue("node1", "gpu_failed=6")
+
+	first, second := c.submit("-l", "gpu=1"), c.submit("-l", "gpu=1")
+	require.Equal(t, uuid(7), first.started().devices, "a card with only warnings")
+	second.waits()
+	h.Change("gpu 1 fabric=3")
+	require.Equal(t, uuid(1), second.started().devices)
+	third := c.submit("-l", "gpu=1")
+	third.waits()
+	c.on("node1", rig.Binary, "undrain", "3", "--config", c.settings)
+	require.Equal(t, uuid(3), third.started().devices)
+}

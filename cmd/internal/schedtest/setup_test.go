@@ -155,6 +155,7 @@ func TestDoctorFindsMistakesAndItsCommandsMendThem(t *testing.T) {
 		{"no complex, so no job can ask for them: gpu.0.busId", func() { c.configure(`legacy = ["ogs"]`) }, nil},
 		{"the complex gpu_driver does not suit: its type is DOUBLE", editComplexes(`s/^gpu_driver .*/gpu_driver gpu_driver DOUBLE <= YES NO 0 0/`),
 			editComplexes(`s/^gpu_driver .*/gpu_driver gpu_driver RESTRING == YES NO NONE 0/`)},
+		{"gpusensor/sensor can be written by other users", shell("chmod o+w sge/default/common/gpusensor/sensor"), shell("chmod o-w sge/default/common/gpusensor/sensor")},
 		{"gpu_status=driver_mismatch", change("driver init=18"), change("driver init=0")},
 		{"is silent: execd reports, but the sensor does not", func() { c.configure(`host = "elsewhere"`) }, func() { c.configure() }},
 	} {
@@ -187,6 +188,13 @@ func TestSetupStopsBeforeAnyChange(t *testing.T) {
 		refuses(c.try("env", "SGE_QMASTER_PORT=1", rig.Binary, command), "cannot reach qmaster", before)
 		refuses(c.try("env", "-u", "SGE_ROOT", rig.Binary, command), "no Grid Engine cell", before)
 	}
+
+	c.shell("mkdir mine; cp " + rig.Binary + " " + c.settings + " mine/; chown user1 mine/*")
+	refuses(c.try("mine/gpusensor", "setup", "--apply"), c.dir+"/mine/gpusensor belongs to another user (uid 2001): run chown", before)
+	refuses(c.try(rig.Binary, "setup", "--apply", "--config", "mine/gpusensor.toml"), "mine/gpusensor.toml belongs to another user", before)
+	c.shell("chown sgeadmin mine/*; chown user1 mine")
+	refuses(c.try("mine/gpusensor", "setup", "--apply"), c.dir+"/mine belongs to another user", before)
+	c.shell("chown sgeadmin mine; mine/gpusensor setup --config mine/gpusensor.toml")
 
 	for row, reason := range map[string]string{
 		"gpu g BOOL == YES NO 0 0":           "complex gpu does not suit: its type is BOOL",

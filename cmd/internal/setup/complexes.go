@@ -43,7 +43,7 @@ func (r *run) needed(hosts []*host) map[string]format.Complex {
 			needed[c.Name] = c
 		}
 		total, _ := strconv.Atoi(h.load.Get("gpu_total"))
-		cards = max(cards, min(total, 256))
+		cards = max(cards, min(total, sensor.MaxCards))
 	}
 	for _, c := range format.Complexes(r.names, cards, nil) {
 		needed[c.Name] = c

@@ -68,6 +68,9 @@ func (d *doctor) checkLaunchers() {
 	if !slices.ContainsFunc(d.hosts, func(h *host) bool { return d.runsSensor(d.site, h) }) {
 		d.found(applyCommand, "no host runs the sensor")
 	}
+	if err := d.checkPaths(binaryIn(d.values[address{kindFile, "", gridengine.SensorLauncher}])); err != nil {
+		d.found("as it says, on each host", "%v", err)
+	}
 	for _, e := range d.record.Entries {
 		if e.Kind != kindFile {
 			continue

@@ -6,11 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/spool"
+	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -53,6 +54,16 @@ func (r *run) launcher(name string) (string, error) {
 		"@FALLBACK@", commandLine(fallback...), "@ENVIRONMENT@", commandLine(environment...),
 		"@RELAY@", spool.RelayPipe, "@REPLY@", spool.ReplyPipe,
 	).Replace(script), err
+}
+
+var binaryLine = regexp.MustCompile(`(?m)^sensor='?(.*?)'?$`)
+
+// binaryIn returns the path that the sensor's launcher runs.
+func binaryIn(launcher string) string {
+	if match := binaryLine.FindStringSubmatch(launcher); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 func (r *run) wantLauncher(want values, name string) (err error) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 )
 
 // record is what setup has changed. It is written before each change, so an interrupted run is in it too.
@@ -29,7 +29,10 @@ func recordPath(cell *gridengine.Cell) string {
 }
 
 func loadRecord(cell *gridengine.Cell) (*record, error) {
-	r, err := state.Load[record](recordPath(cell))
+	r, err := store.Load[record](cell.Files(), gridengine.SetupRecord)
+	if store.Untrusted(err) {
+		return nil, err
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: restore it, or move it away and lose the undo", err)
 	}

@@ -5,11 +5,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/store"
 )
 
 func TestRecordOfFormatVersion1Opens(t *testing.T) {
-	r, err := state.Load[record]("../../../testdata/stored/v1/setup.json")
+	r, err := store.Load[record](store.Dir{Path: rig.Copy(t, "../../../testdata/stored/v1")}, "setup.json")
 	require.NoError(t, err)
 	require.Equal(t, "/etc/site.toml", r.Settings)
 	current, want := values{}, values{}

@@ -7,14 +7,14 @@ import (
 	"maps"
 	"os"
 	"os/user"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/safefile"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -168,12 +168,17 @@ func (r *run) findBinary() (err error) {
 	if r.binary, err = os.Executable(); err != nil {
 		return err
 	}
-	info, err := os.Stat(r.binary)
-	if err == nil {
-		err = safefile.Trust(r.binary, info)
-	}
-	if err != nil {
-		return fmt.Errorf("every host will run this binary as root, but %w", err)
+	return r.checkPaths(r.binary)
+}
+
+// checkPaths covers all that the hosts run or read as root on this cell's word.
+func (r *run) checkPaths(binary string) error {
+	trust := store.Trust{Common: r.cell.Common, ForRoot: true}
+	launchers := filepath.Dir(r.sensorPath())
+	for _, path := range []string{binary, r.record.Settings, r.cell.Common, launchers, r.sensorPath(), filepath.Join(r.cell.Common, gridengine.PrologLauncher)} {
+		if err := trust.Check(path); path != "" && store.Untrusted(err) {
+			return fmt.Errorf("every host trusts %s as root, but %w", path, err)
+		}
 	}
 	return nil
 }
@@ -228,7 +233,7 @@ func (r *run) carryOut(s *site, want values, order []kind) error {
 	r.changed = true
 	if r.Apply {
 		r.record.note(changes, s.values)
-		if err := state.Save(recordPath(r.cell), r.record); err != nil {
+		if err := store.Save(r.cell.Files(), gridengine.SetupRecord, r.record); err != nil {
 			return err
 		}
 	}
@@ -238,7 +243,7 @@ func (r *run) carryOut(s *site, want values, order []kind) error {
 	}
 	if r.record.Unannounced {
 		r.record.Unannounced = false
-		steps = append(steps, s.announcement(r.cell), step{do: func() error { return state.Save(recordPath(r.cell), r.record) }})
+		steps = append(steps, s.announcement(r.cell), step{do: func() error { return store.Save(r.cell.Files(), gridengine.SetupRecord, r.record) }})
 	}
 	for _, st := range steps {
 		if st.print(r.out); !r.Apply {

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/safefile"
 	"gpusensor/format"
 )
 
@@ -84,7 +83,7 @@ func fileSteps(cell *gridengine.Cell, files gridengine.Object) (steps []step) {
 			continue
 		}
 		steps = append(steps, step{notes: []string{"write the launcher " + path}, do: func() error {
-			return safefile.ReplaceDurably(path, []byte(f.Value), 0o755)
+			return cell.Files().ReplaceDurably(f.Name, []byte(f.Value), 0o755)
 		}})
 	}
 	return steps

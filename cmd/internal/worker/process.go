@@ -17,7 +17,6 @@ const reapTime = 200 * time.Millisecond
 
 // process is a worker as its parent sees it.
 type process struct {
-	setup    Setup
 	cmd      *exec.Cmd
 	started  time.Time
 	requests *os.File
@@ -27,7 +26,7 @@ type process struct {
 	stderr   lastWords
 }
 
-func start(setup Setup) (*process, error) {
+func start() (*process, error) {
 	withholdDescriptors()
 	requestsIn, requests, err := os.Pipe()
 	if err != nil {
@@ -41,7 +40,7 @@ func start(setup Setup) (*process, error) {
 	defer messagesOut.Close()
 
 	p := &process{
-		setup: setup, started: time.Now(), requests: requests,
+		started: time.Now(), requests: requests,
 		messages: make(chan message), dismiss: make(chan struct{}), ended: make(chan struct{}),
 	}
 	p.cmd = &exec.Cmd{
@@ -68,14 +67,13 @@ func start(setup Setup) (*process, error) {
 }
 
 func (p *process) relay(in *json.Decoder) {
-	for known := (descriptions{}); ; {
+	for {
 		var m message
 		if in.Decode(&m) != nil {
 			return
 		}
 		if m.Reading != nil {
 			m.Reading.Time = time.Now().Add(-m.Age)
-			known.restore(m.Reading.Devices, m.Same)
 		}
 		select {
 		case p.messages <- m:
@@ -108,12 +106,12 @@ func (p *process) kill() bool {
 	}
 }
 
-func (p *process) gone() bool {
+func (p *process) exists() bool {
 	select {
 	case <-p.ended:
-		return true
-	default:
 		return false
+	default:
+		return true
 	}
 }
 

@@ -7,167 +7,274 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/cmd/internal/store"
+	"gpusensor/nvmlx"
 	"gpusensor/sensor"
 )
 
-// maxProcesses allows one fresh try beside a worker that SIGKILL did not end, and no more.
-const maxProcesses = 2
+const (
+	// maxProcesses allows one fresh try beside a worker that SIGKILL did not end, and no more.
+	maxProcesses = 2
+	maxXids      = 1000 // for one card between two readings
 
-// Supervisor keeps a worker running, and turns its failures into readings. The zero value is ready.
-// One goroutine owns it.
-type Supervisor struct {
-	live  *process
-	stuck []*process
+	// The size of the bus is checked after this many intervals, or at each while a card is missing.
+	countIntervals = 6
+	// NVML lists the cards once, so a worker that lacks one, or the driver, is replaced after this many.
+	renewIntervals = 12
+	// A host with no card is probed after this many, or when its bus changes.
+	restIntervals = 120
+)
 
-	bus      []sensor.BusCard
-	xids     map[string][]int // not yet handed on
-	windows  sensor.Windows
-	asked    time.Time // zero unless a reading is awaited
-	progress time.Time
-	late     bool // it has been reported as a hang
-	queued   bool // the worker had to wait its turn
-	answered bool // there has been a reading or a failure
+// Result is a reading, or a failure in the form of one.
+type Result struct {
+	sensor.Reading
+	Asked time.Time // the reading holds nothing from before this
 }
 
-// Cycle asks for a reading, unless one is still awaited, and until ctx ends hands deliver whatever
-// becomes known: the reading, a hang or a crash, and before the first of those, the cards on the bus.
-func (s *Supervisor) Cycle(ctx context.Context, req Request, deliver func(sensor.Reading)) {
-	report := func(r sensor.Reading) {
-		r = s.Complete(r)
-		s.answered = s.answered || r.Driver.Status != sensor.Starting
-		s.windows.Apply(&r, req.Window)
-		deliver(r)
-	}
-	fail := func(status sensor.Status, reason string) {
-		report(sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: status, Reason: reason}})
-	}
-	hung := func() { fail(sensor.Hung, fmt.Sprintf("the driver has not answered within %v", req.Timeout)) }
-	ask := func() {
-		if status, err := s.ask(req); err != nil {
-			fail(status, err.Error())
-		}
-	}
+// phase is where the worker's life stands.
+type phase int
 
-	if s.live != nil && (s.live.setup != req.Setup || s.late && time.Since(s.progress) >= req.Timeout) {
-		s.dismiss()
+const (
+	absent  phase = iota // there is no worker: none has been needed yet, it has ended, or a pause is in force
+	resting              // there is none, since the host has no card
+	idle
+	reading
+	overdue // reading, and reported as hung
+)
+
+// Supervisor owns the worker's whole life: it starts, asks, replaces and ends it. All that
+// happens in one goroutine, which the channels connect to its user.
+type Supervisor struct {
+	// Results has one for each request, apart from those that came during a reading, which share
+	// the next. Before the first, it has one with the status starting and the cards on the bus.
+	Results <-chan Result
+
+	results  chan Result
+	requests chan Request
+	cancel   context.CancelFunc
+	ended    chan struct{}
+
+	phase    phase
+	live     *process
+	stuck    []*process
+	request  Request  // the latest that was begun
+	next     *Request // one that came during a reading
+	asked    time.Time
+	progress time.Time // when a call last returned
+	counted  time.Time // when the bus was
+	answered bool      // there has been a result other than starting
+	queued   bool      // the worker had to wait its turn
+
+	rest    sensor.Reading // what a host with no card last gave
+	busSize int            // at that time
+	bus     []sensor.BusCard
+	xids    map[string][]int // not yet handed on
+	windows sensor.Windows
+}
+
+// Supervise returns a supervisor that has no worker until it is asked for a reading.
+func Supervise() *Supervisor {
+	ctx, cancel := context.WithCancel(context.Background())
+	results := make(chan Result)
+	s := &Supervisor{Results: results, results: results, requests: make(chan Request, 1), cancel: cancel, ended: make(chan struct{})}
+	go s.run(ctx)
+	return s
+}
+
+// Ask requests a reading, and never waits. One goroutine may call it.
+func (s *Supervisor) Ask(req Request) {
+	select {
+	case waiting := <-s.requests:
+		req = req.joining(&waiting)
+	default:
 	}
-	if s.late {
-		hung()
-	}
-	if s.asked.IsZero() {
-		ask()
-	}
-	for s.live != nil {
-		var overdue <-chan time.Time
-		if !s.asked.IsZero() && !s.late {
-			overdue = time.After(time.Until(s.asked.Add(req.Timeout)))
+	s.requests <- req
+}
+
+// Stop ends the worker, and returns the Xids that no result has carried.
+func (s *Supervisor) Stop() map[string][]int {
+	s.cancel()
+	<-s.ended
+	return s.xids
+}
+
+func (s *Supervisor) run(ctx context.Context) {
+	defer close(s.ended)
+	defer s.dismiss()
+	for {
+		var messages <-chan message
+		var ended <-chan struct{}
+		var deadline <-chan time.Time
+		if s.live != nil {
+			messages, ended = s.live.messages, s.live.ended
+		}
+		if s.phase == reading {
+			deadline = time.After(time.Until(s.asked.Add(s.request.Timeout)))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-overdue:
-			s.late = true
-			hung()
-		case <-s.live.ended:
+		case req := <-s.requests:
+			s.take(ctx, req)
+		case m := <-messages:
+			s.receive(ctx, m)
+		case <-deadline:
+			s.phase = overdue
+			s.reportHang(ctx)
+		case <-ended:
 			reason := "the process that reads the driver ended: " + s.live.cause()
-			s.Stop()
-			fail(sensor.Crashed, reason)
-		case m := <-s.live.messages:
-			if m.Xid == nil {
-				s.progress = time.Now()
-			}
-			switch {
-			case m.Xid != nil:
-				s.note(*m.Xid)
-			case m.Queued:
-				s.queued = true
-			case m.Outdated:
-				s.dismiss()
-				ask()
-			case m.Reading != nil:
-				s.asked, s.late = time.Time{}, false
-				report(*m.Reading)
-			case m.Bus != nil:
-				if s.bus = *m.Bus; !s.answered {
-					fail(sensor.Starting, "waiting for the driver's first answer")
-				}
-			}
+			s.dismiss()
+			s.fail(ctx, sensor.Crashed, reason)
+		}
+		if next := s.next; next != nil && s.phase != reading && s.phase != overdue {
+			s.next = nil
+			s.take(ctx, *next)
 		}
 	}
-	<-ctx.Done()
 }
 
-func (s *Supervisor) ask(req Request) (sensor.Status, error) {
-	if s.live == nil {
-		if s.countStuck() >= maxProcesses {
-			return sensor.Hung, fmt.Errorf("%d earlier readers are stuck in the driver", maxProcesses)
-		}
-		p, err := start(req.Setup)
-		if err != nil {
-			return sensor.Crashed, fmt.Errorf("cannot start a process to read the driver: %w", err)
-		}
-		s.live = p
+// take acts on a request.
+func (s *Supervisor) take(ctx context.Context, req Request) {
+	req.CountBus = req.Lacking || time.Since(s.counted) >= countIntervals*req.Interval
+	// The first worker runs even in a pause, for the bus alone.
+	if paused := store.Paused(req.Run); paused != nil && s.answered {
+		s.asked, s.next = time.Now(), nil
+		s.report(ctx, *paused) // first, so that the offer is withdrawn before pause returns
+		s.dismiss()
+		return
 	}
-	s.asked, s.progress = time.Now(), time.Now()
-	_ = json.NewEncoder(s.live.requests).Encode(req) // if the worker has died, its ending is reported
-	return sensor.OK, nil
-}
-
-func (s *Supervisor) countStuck() int {
-	s.stuck = slices.DeleteFunc(s.stuck, (*process).gone)
-	return len(s.stuck)
-}
-
-// Renew ends an idle worker that is older than age. NVML lists the cards once, at Init, so a
-// card that has come back may only show to a new one. A working one is not risked beside a stuck one.
-func (s *Supervisor) Renew(age time.Duration) {
-	if s.live != nil && s.asked.IsZero() && time.Since(s.live.started) > age && s.countStuck() == 0 {
+	if s.phase == overdue {
+		s.reportHang(ctx)
+	}
+	if s.worn(req) {
 		s.dismiss()
 	}
-}
-
-// Stop lets go of the driver. A later Cycle takes it up again.
-func (s *Supervisor) Stop() {
-	s.dismiss()
-	s.late = false
-}
-
-func (s *Supervisor) dismiss() {
-	if s.live != nil && !s.live.kill() {
-		s.stuck = append(s.stuck, s.live)
+	switch s.phase {
+	case reading, overdue:
+		s.next = new(req.joining(s.next))
+	case resting:
+		s.asked = time.Now()
+		again := s.rest
+		again.Time = s.asked
+		s.report(ctx, again)
+	default:
+		s.begin(ctx, req.joining(s.next))
 	}
-	s.live, s.asked = nil, time.Time{}
+	if req.CountBus && s.next == nil {
+		s.counted = time.Now()
+	}
+}
+
+// worn reports whether the request calls for a new worker.
+func (s *Supervisor) worn(req Request) bool {
+	if s.phase != absent && req.Setup != s.request.Setup {
+		return true
+	}
+	switch s.phase {
+	case overdue:
+		return time.Since(s.progress) >= req.Timeout
+	case resting:
+		return req.Lacking || time.Since(s.rest.Time) > restIntervals*req.Interval || req.CountBus && nvmlx.BusSize(req.SysfsRoot) != s.busSize
+	case idle: // a working one is not risked beside a stuck one
+		return req.Lacking && time.Since(s.live.started) > max(renewIntervals*req.Interval, 2*req.Timeout) && !slices.ContainsFunc(s.stuck, (*process).exists)
+	}
+	return false
+}
+
+func (s *Supervisor) begin(ctx context.Context, req Request) {
+	s.request, s.next, s.asked, s.progress = req, nil, time.Now(), time.Now()
+	if s.live == nil {
+		s.stuck = slices.DeleteFunc(s.stuck, func(p *process) bool { return !p.exists() })
+		if len(s.stuck) >= maxProcesses {
+			s.fail(ctx, sensor.Hung, fmt.Sprintf("%d earlier readers are stuck in the driver", maxProcesses))
+			return
+		}
+		var err error
+		if s.live, err = start(); err != nil {
+			s.fail(ctx, sensor.Crashed, "cannot start a process to read the driver: "+err.Error())
+			return
+		}
+	}
+	s.phase = reading
+	_ = json.NewEncoder(s.live.requests).Encode(req) // if the worker has died, its ending is reported
+}
+
+func (s *Supervisor) receive(ctx context.Context, m message) {
+	if m.Xid == nil {
+		s.progress = time.Now()
+	}
+	switch {
+	case m.Xid != nil:
+		s.note(*m.Xid)
+	case m.Queued:
+		s.queued = true
+	case m.Outdated:
+		s.dismiss()
+		s.begin(ctx, s.request.joining(s.next))
+	case m.Bus != nil:
+		if s.bus = *m.Bus; !s.answered {
+			s.fail(ctx, sensor.Starting, "waiting for the driver's first answer")
+		}
+	case m.Reading != nil:
+		s.phase = idle
+		r := *m.Reading
+		s.report(ctx, r)
+		switch {
+		case r.Driver.Status == sensor.Paused:
+			s.dismiss()
+		case len(s.bus)+len(r.Devices) == 0 && r.Warning == "" && !s.request.Lacking:
+			s.dismiss()
+			s.phase, s.rest, s.busSize = resting, r, nvmlx.BusSize(s.request.SysfsRoot)
+		}
+	}
 }
 
 func (s *Supervisor) note(x xid) {
 	if s.xids == nil {
 		s.xids = map[string][]int{}
 	}
-	if !slices.Contains(s.xids[x.UUID], x.Code) {
-		s.xids[x.UUID] = append(s.xids[x.UUID], x.Code)
+	if codes := s.xids[x.UUID]; len(codes) < maxXids || !slices.Contains(codes, x.Code) {
+		s.xids[x.UUID] = append(codes, x.Code)
 	}
 }
 
-// Complete adds to r what is known apart from any reading: the bus, and the Xids since the last one.
-func (s *Supervisor) Complete(r sensor.Reading) sensor.Reading {
-	r.Bus, r.Xids, s.xids = s.bus, s.xids, nil
-	return r
+func (s *Supervisor) dismiss() {
+	if s.live != nil && !s.live.kill() {
+		s.stuck = append(s.stuck, s.live)
+	}
+	s.phase, s.live = absent, nil
+}
+
+func (s *Supervisor) reportHang(ctx context.Context) {
+	s.fail(ctx, sensor.Hung, fmt.Sprintf("the driver has not answered within %v", s.request.Timeout))
+}
+
+func (s *Supervisor) fail(ctx context.Context, status sensor.Status, reason string) {
+	s.report(ctx, sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: status, Reason: reason}})
+}
+
+// report adds to r what is known apart from any reading, and hands it on.
+func (s *Supervisor) report(ctx context.Context, r sensor.Reading) {
+	s.answered = s.answered || r.Driver.Status != sensor.Starting
+	r.Bus, r.Xids = s.bus, s.xids
+	s.windows.Apply(&r, s.request.Window)
+	select {
+	case s.results <- Result{r, s.asked}:
+		s.xids = nil
+	case <-ctx.Done():
+	}
 }
 
 // Probe takes one reading with a worker of its own, within the request's timeout.
-func Probe(req Request) (reading sensor.Reading) {
-	ctx, done := context.WithCancel(context.Background())
-	defer done()
-	var s Supervisor
-	defer s.Stop()
-	s.Cycle(ctx, req, func(r sensor.Reading) {
-		if r.Driver.Status != sensor.Starting && ctx.Err() == nil {
-			reading = r
-			done()
-		}
-	})
-	if s.queued && reading.Driver.Status == sensor.Hung {
-		reading.Driver = sensor.Driver{Status: sensor.Starting, Reason: "the time ran out behind other readings of a slow driver"}
+func Probe(req Request) sensor.Reading {
+	s := Supervise()
+	s.Ask(req)
+	r := <-s.Results
+	for r.Driver.Status == sensor.Starting {
+		r = <-s.Results
 	}
-	return reading
+	if s.Stop(); s.queued && r.Driver.Status == sensor.Hung {
+		r.Driver = sensor.Driver{Status: sensor.Starting, Reason: "the time ran out behind other readings of a slow driver"}
+	}
+	return r.Reading
 }

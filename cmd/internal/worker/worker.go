@@ -6,15 +6,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/safefile"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/nvmlx"
 	"gpusensor/sensor"
 )
@@ -29,34 +30,10 @@ const (
 	maxOpenFiles         = 4096
 )
 
-// Request asks for a reading.
-type Request struct {
-	Setup
-	Timeout, Window time.Duration
-	// CountBus has a worker that knows the bus check its size, which on a large host costs as much as asking the cards.
-	CountBus bool
-}
-
-// Setup is the part of a request that a worker cannot change once it runs.
-type Setup struct {
-	Library, SysfsRoot, RunDir string
-	// Turnstile lists lock files. The first that can be opened is held for as long as the worker
-	// exists, so that one stuck in the driver keeps the next from following it in.
-	Turnstile [2]string
-	// Condor names each process's job after the condor_starter that it descends from.
-	Condor bool
-}
-
-// NewRequest returns the request that the settings call for.
-func NewRequest(s config.Settings) Request {
-	return Request{Setup: Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, RunDir: s.RunDir}, Timeout: s.Timeout, Window: s.Window}
-}
-
 // message goes from the worker to its parent. An empty one says that calls are still returning.
 type message struct {
 	Bus      *[]sensor.BusCard `json:",omitempty"`
 	Reading  *sensor.Reading   `json:",omitempty"`
-	Same     []int             `json:",omitempty"` // the cards whose description is left out, being as before
 	Age      time.Duration     `json:",omitempty"` // of the reading, since times lose their monotonic part on the way
 	Xid      *xid              `json:",omitempty"` // sent at any time
 	Queued   bool              `json:",omitempty"` // much of the time went in waiting for other readers, who did finish
@@ -70,8 +47,8 @@ type xid struct {
 
 type worker struct {
 	reader    *nvmlx.Reader
-	known     descriptions
-	hold      state.Hold
+	loaded    bool
+	hold      store.Hold
 	turnstile *os.File
 	admitted  bool // no pause was in force when the hold was taken
 
@@ -98,8 +75,8 @@ func Main() {
 		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 	}
 
-	w := &worker{known: descriptions{}, out: json.NewEncoder(os.NewFile(messageFD, "messages"))}
-	calm := sync.OnceFunc(proc.Calm)
+	debug.SetGCPercent(50) // halves the smallest heap, of 4 MiB
+	w := &worker{out: json.NewEncoder(os.NewFile(messageFD, "messages"))}
 	for in := json.NewDecoder(os.NewFile(requestFD, "requests")); ; {
 		var req Request
 		if in.Decode(&req) != nil {
@@ -109,7 +86,6 @@ func Main() {
 		w.lastSent, w.quiet = time.Now(), req.Timeout/10
 		w.mu.Unlock()
 		w.send(w.answer(req))
-		calm() // not before the first answer, which a command may be waiting for
 	}
 }
 
@@ -131,9 +107,15 @@ func (w *worker) noteProgress() {
 
 func (w *worker) answer(req Request) message {
 	changed, scanErr := w.scan(req)
+	// A reader keeps trying to load a library that was missing, so this goes on until it has one.
+	if !w.loaded {
+		if err := checkLibrary(req.Run.Trust, req.Library); err != nil {
+			return message{Reading: &sensor.Reading{Driver: sensor.Driver{Status: sensor.NoDriver, Reason: "cannot load the NVML library: " + err.Error()}}}
+		}
+	}
 	if w.reader == nil {
 		began := time.Now()
-		if w.passTurnstile(req.Turnstile); time.Since(began) > req.Timeout/10 {
+		if w.passTurnstile(req.Setup); time.Since(began) > req.Timeout/10 {
 			w.send(message{Queued: true})
 		}
 		w.reader = nvmlx.NewReader(req.Library, w.noteProgress, func(uuid string, code int) { w.send(message{Xid: &xid{uuid, code}}) })
@@ -141,14 +123,15 @@ func (w *worker) answer(req Request) message {
 		return message{Outdated: true}
 	}
 	// The mark comes before the look at the pause, so that pause cannot miss a worker that missed it.
-	if w.hold.Renew(req.RunDir) || !w.admitted {
-		paused := state.Paused(req.RunDir)
+	if w.hold.Renew(req.Run) || !w.admitted {
+		paused := store.Paused(req.Run)
 		if w.admitted = paused == nil; !w.admitted {
 			return message{Reading: paused}
 		}
 	}
 
-	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40})
+	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40, MaxAge: req.maxAge()})
+	w.loaded = w.loaded || reading.Driver.Status == sensor.OK
 	if n := len(reading.Devices); n != w.devices {
 		// A card that moves to or from another driver leaves the size of the bus as it was.
 		if w.devices > 0 {
@@ -167,7 +150,24 @@ func (w *worker) answer(req Request) message {
 			identify(in.Processes, req.Condor)
 		}
 	}
-	return message{Reading: &reading, Same: w.known.shorten(reading.Devices), Age: time.Since(reading.Time)}
+	return message{Reading: &reading, Age: time.Since(reading.Time)}
+}
+
+// checkLibrary comes before the loader, which runs a library's code. The loader's cache and its
+// standard directories are root's own affair.
+func checkLibrary(trust store.Trust, name string) error {
+	if filepath.IsAbs(name) {
+		if err := trust.Check(name); !store.Absent(err) {
+			return err
+		}
+		return trust.Check(filepath.Dir(name)) // where nobody can put one there, the loader reports it missing
+	}
+	for dir := range strings.SplitSeq(os.Getenv("LD_LIBRARY_PATH"), ":") {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return trust.Check(filepath.Join(dir, name))
+		}
+	}
+	return nil
 }
 
 // scan sends the bus if a scan is due, and reports whether its cards differ from those sent before.
@@ -186,11 +186,14 @@ func (w *worker) scan(req Request) (changed bool, err error) {
 	return changed, nil
 }
 
-func (w *worker) passTurnstile(paths [2]string) {
-	for _, path := range paths {
-		if f, err := safefile.OpenPrivate(path); err == nil {
+func (w *worker) passTurnstile(setup Setup) {
+	for _, path := range setup.Turnstile {
+		if path == "" {
+			return
+		}
+		if f, err := setup.Run.Trust.OpenLock(path); err == nil {
 			w.turnstile = f
-			_ = safefile.Lock(context.Background(), f) // the parent ends the wait
+			_ = store.Lock(context.Background(), f) // the parent ends the wait
 			return
 		}
 	}

@@ -12,8 +12,7 @@ import (
 	"syscall"
 
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/safefile"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -33,7 +32,7 @@ func JobDir(spool, name string) (string, bool) {
 // OwnJob is the job whose prolog this process is.
 type OwnJob struct {
 	Number   string
-	Spool    string // the host's directory
+	Spool    store.Dir // the host's directory
 	dir      string
 	shepherd shepherd
 }
@@ -41,7 +40,7 @@ type OwnJob struct {
 // Enter makes dir the working directory, and proves that it is this job's: only the admin user
 // or root can have made it, and the shepherd that it names started this process. A submitter
 // can forge dir. If the sensor has relayed the request, the launcher has made that last check.
-func Enter(dir string, admin int, relayed bool) (*OwnJob, error) {
+func Enter(dir string, trust store.Trust, admin int, relayed bool) (*OwnJob, error) {
 	if err := os.Chdir(dir); err != nil {
 		return nil, fmt.Errorf("no job directory in SGE_JOB_SPOOL_DIR: %w", err)
 	}
@@ -54,10 +53,11 @@ func Enter(dir string, admin int, relayed bool) (*OwnJob, error) {
 		return nil, err
 	}
 	name := jobDirName.FindStringSubmatch(filepath.Base(dir))
-	if owner, _ := safefile.Owner(info); name == nil || filepath.Base(filepath.Dir(dir)) != jobsDir || owner != admin && owner != 0 {
+	if owner, _ := store.Owner(info); name == nil || filepath.Base(filepath.Dir(dir)) != jobsDir || owner != admin && owner != 0 {
 		return nil, fmt.Errorf("%s is not a job directory of this cell", dir)
 	}
-	j := &OwnJob{Number: name[1], Spool: filepath.Dir(filepath.Dir(dir)), dir: dir, shepherd: shepherd{PID: readNumber(dir, "pid")}}
+	j := &OwnJob{Number: name[1], Spool: store.Dir{Path: filepath.Dir(filepath.Dir(dir)), Trust: trust}, dir: filepath.Join(jobsDir, name[0])}
+	j.shepherd.PID = readNumber(j.Spool, j.dir, "pid")
 	if stat, visible := proc.ReadStat(j.shepherd.PID); visible {
 		j.shepherd.Started = stat.Started
 	}
@@ -69,7 +69,7 @@ func Enter(dir string, admin int, relayed bool) (*OwnJob, error) {
 
 // Slots returns how many slots the job has on this host.
 func (j *OwnJob) Slots() (int, error) {
-	data, err := safefile.Read(filepath.Join(j.dir, "pe_hostfile"), 16<<20)
+	data, err := j.Spool.Read(filepath.Join(j.dir, "pe_hostfile"), 16<<20)
 	return parseSlots(string(data)), err
 }
 
@@ -86,11 +86,11 @@ func parseSlots(hostfile string) (slots int) {
 
 // LockGrants keeps other prologs from granting until the result is closed, or this process ends.
 func (j *OwnJob) LockGrants(ctx context.Context) (io.Closer, error) {
-	f, err := safefile.OpenPrivate(filepath.Join(j.Spool, "gpusensor.lock"))
+	f, err := j.Spool.Trust.OpenLock(j.Spool.Join("gpusensor.lock"))
 	if err != nil {
 		return nil, err
 	}
-	if err := safefile.Lock(ctx, f); err != nil {
+	if err := store.Lock(ctx, f); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
@@ -98,10 +98,10 @@ func (j *OwnJob) LockGrants(ctx context.Context) (io.Closer, error) {
 
 // Grant records the grant, and adds NAME=value lines to the job's environment, where the last one for a name wins.
 func (j *OwnJob) Grant(g sensor.Grant, variables []string) error {
-	if err := state.SaveUntilReboot(filepath.Join(j.dir, grantFile), grantRecord{g, j.shepherd}); err != nil {
+	if err := store.SaveUntilReboot(j.Spool, filepath.Join(j.dir, grantFile), grantRecord{g, j.shepherd}); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(filepath.Join(j.dir, "environment"), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
+	f, err := j.Spool.OpenFile(filepath.Join(j.dir, "environment"), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}

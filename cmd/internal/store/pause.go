@@ -1,14 +1,12 @@
-package state
+package store
 
 import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 
-	"gpusensor/cmd/internal/safefile"
 	"gpusensor/sensor"
 )
 
@@ -18,12 +16,12 @@ type Pause struct {
 	Until time.Time `json:"until"`
 }
 
-func pauseFile(runDir string) string { return filepath.Join(runDir, "pause.json") }
+const pauseFile = "pause.json"
 
 // Paused returns what to report in place of a reading, or nil if no pause is in force.
 // A damaged record is no pause, since it could never end by itself.
-func Paused(runDir string) *sensor.Reading {
-	p, _ := Load[Pause](pauseFile(runDir))
+func Paused(run Dir) *sensor.Reading {
+	p, _ := Load[Pause](run, pauseFile)
 	now := time.Now()
 	if p == nil || !now.Before(p.Until) {
 		return nil
@@ -33,10 +31,10 @@ func Paused(runDir string) *sensor.Reading {
 }
 
 // SavePause begins or prolongs a pause.
-func SavePause(runDir string, p Pause) error { return SaveUntilReboot(pauseFile(runDir), p) }
+func SavePause(run Dir, p Pause) error { return SaveUntilReboot(run, pauseFile, p) }
 
 // RemovePause ends a pause.
-func RemovePause(runDir string) error { return remove(pauseFile(runDir)) }
+func RemovePause(run Dir) error { return run.Remove(pauseFile) }
 
 // Hold marks this process as a user of the driver, until the process is really gone. The mark is
 // a shared lock on run_dir, which any user may take. The zero value holds nothing yet.
@@ -46,14 +44,14 @@ type Hold struct {
 }
 
 // Renew makes the mark if there is none, or if the directory has been replaced. It reports whether it had to try.
-func (h *Hold) Renew(runDir string) bool {
-	info, err := os.Stat(runDir)
+func (h *Hold) Renew(run Dir) bool {
+	info, err := os.Stat(run.Path)
 	if err == nil && h.dir != nil && os.SameFile(info, h.info) {
 		return false
 	}
 	_ = h.dir.Close()
 	*h = Hold{}
-	if dir, err := os.Open(runDir); err == nil && syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
+	if dir, err := run.OpenFile(".", os.O_RDONLY, 0); err == nil && syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
 		*h = Hold{dir, info}
 	} else {
 		_ = dir.Close()
@@ -62,11 +60,11 @@ func (h *Hold) Renew(runDir string) bool {
 }
 
 // AwaitRelease returns once no process holds the driver.
-func AwaitRelease(ctx context.Context, runDir string) error {
-	dir, err := os.Open(runDir)
+func AwaitRelease(ctx context.Context, run Dir) error {
+	dir, err := run.OpenFile(".", os.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return safefile.Lock(ctx, dir)
+	return Lock(ctx, dir)
 }

@@ -11,13 +11,13 @@ import (
 
 	"gpusensor/cmd/internal/proc"
 	"gpusensor/cmd/internal/rig"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
 func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
-	dir := t.TempDir()
-	path := func(name string) string { return filepath.Join(dir, jobsDir, name) }
+	dir := store.Dir{Path: t.TempDir()}
+	path := func(name string) string { return dir.Join(filepath.Join(jobsDir, name)) }
 	me, dead := strconv.Itoa(os.Getpid())+"\n", "4194305\n"
 	for name, content := range map[string]string{
 		"1.1/pid": me, "1.1/addgrpid": "100\n", "1.1/1.node1/pid": me, "1.1/1.node1/addgrpid": "101", "1.1/2.node1/pid": dead, "1.1/2.node1/addgrpid": "102",
@@ -27,8 +27,8 @@ func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
 	}
 	stat, _ := proc.ReadStat(os.Getpid())
 	grant := sensor.Grant{Devices: []string{"GPU-1"}}
-	require.NoError(t, state.Save(path("3.1/"+grantFile), grantRecord{grant, shepherd{os.Getpid(), stat.Started}}))
-	require.NoError(t, state.Save(path("4.1/"+grantFile), grantRecord{grant, shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
+	require.NoError(t, store.Save(dir, jobsDir+"/3.1/"+grantFile, grantRecord{grant, shepherd{os.Getpid(), stat.Started}}))
+	require.NoError(t, store.Save(dir, jobsDir+"/4.1/"+grantFile, grantRecord{grant, shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
 	require.NoError(t, os.Chtimes(path("6.1"), time.Time{}, time.Now().Add(-time.Hour)))
 
 	var r Reader
@@ -44,7 +44,7 @@ func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
 }
 
 func TestGrantOfFormatVersion1Opens(t *testing.T) {
-	record, err := state.Load[grantRecord]("../../../testdata/stored/v1/grant.json")
+	record, err := store.Load[grantRecord](store.Dir{Path: rig.Copy(t, "../../../../testdata/stored/v1")}, "grant.json")
 	require.NoError(t, err)
 	require.Equal(t, &grantRecord{
 		sensor.Grant{Devices: []string{"GPU-1"}, ShareBytes: 1024, Booked: map[string]int{"a100": 1}}, shepherd{PID: 42, Started: 7},
@@ -65,7 +65,7 @@ func FuzzSpoolFiles(f *testing.F) {
 		for _, name := range []string{"pid", "addgrpid", grantFile} {
 			rig.Write(t, filepath.Join(dir, jobsDir, "1.1", name), text, 0o644)
 		}
-		jobs, _ := new(Reader).Jobs(dir)
+		jobs, _ := new(Reader).Jobs(store.Dir{Path: dir})
 		for _, j := range jobs {
 			require.NotContains(t, j.Groups, uint32(0), "root's group would make every daemon a job")
 		}

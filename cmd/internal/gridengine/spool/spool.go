@@ -15,8 +15,7 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/safefile"
-	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
 
@@ -69,22 +68,22 @@ type Reader struct {
 	known map[string]job
 }
 
-// Jobs returns the live jobs. With an error, it lacks the grants that could not be read.
-func (r *Reader) Jobs(spool string) (jobs []sensor.Job, err error) {
-	entries, err := os.ReadDir(filepath.Join(spool, jobsDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
+// Jobs returns the live jobs. With an error, it may lack jobs or their grants.
+func (r *Reader) Jobs(spool store.Dir) (jobs []sensor.Job, err error) {
+	entries, err := spool.List(jobsDir)
 	known := make(map[string]job, len(entries))
 	for _, entry := range entries {
-		info, statErr := entry.Info()
-		if statErr != nil || !info.IsDir() {
+		info, readErr := entry.Info()
+		if readErr != nil {
+			err = cmp.Or(err, unlessGone(readErr))
+			continue
+		}
+		if !jobDirName.MatchString(entry.Name()) {
 			continue
 		}
 		j, seen := r.known[entry.Name()]
-		var readErr error
 		if !seen || !j.changed.Equal(info.ModTime()) {
-			j, readErr = readJob(filepath.Join(spool, jobsDir, entry.Name()), info.ModTime())
+			j, readErr = readJob(spool, entry.Name(), info.ModTime())
 		}
 		known[entry.Name()] = j
 		if j.shepherd.alive() {
@@ -95,29 +94,40 @@ func (r *Reader) Jobs(spool string) (jobs []sensor.Job, err error) {
 	return jobs, err
 }
 
-func readJob(dir string, changed time.Time) (job, error) {
-	j := job{Job: sensor.Job{ID: filepath.Base(dir)}, shepherd: shepherd{PID: readNumber(dir, "pid")}}
-	record, err := state.Load[grantRecord](filepath.Join(dir, grantFile))
+// unlessGone drops the one error that does mean that nobody is there.
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
+	dir := filepath.Join(jobsDir, id)
+	j := job{Job: sensor.Job{ID: id}, shepherd: shepherd{PID: readNumber(spool, dir, "pid")}}
+	record, err := store.Load[grantRecord](spool, filepath.Join(dir, grantFile))
 	if record != nil {
 		j.Grant = &record.Grant
 		if len(record.Devices) > 0 { // only then is the process worth telling from a namesake
 			j.shepherd = record.Shepherd
 		}
 	}
+	// Without its group a job's processes are strangers, which errs on the safe side.
 	addGroup := func(dir string) {
-		if gid := readNumber(dir, "addgrpid"); gid > 0 {
+		if gid := readNumber(spool, dir, "addgrpid"); gid > 0 {
 			j.Groups = append(j.Groups, uint32(gid))
 		}
 	}
 	addGroup(dir)
-	settled := err == nil && len(j.Groups) > 0 && time.Since(changed) > settleTime
 
 	// Each task of a parallel job has a directory and a group of its own.
-	entries, _ := os.ReadDir(dir)
+	entries, listErr := spool.List(dir)
+	err = cmp.Or(err, unlessGone(listErr))
+	settled := err == nil && len(j.Groups) > 0 && time.Since(changed) > settleTime
 	for _, entry := range entries {
 		if task := filepath.Join(dir, entry.Name()); entry.IsDir() {
 			settled = false
-			if (shepherd{PID: readNumber(task, "pid")}).alive() {
+			if (shepherd{PID: readNumber(spool, task, "pid")}).alive() {
 				addGroup(task)
 			}
 		}
@@ -129,8 +139,8 @@ func readJob(dir string, changed time.Time) (job, error) {
 }
 
 // readNumber returns 0 for a file that is not there yet.
-func readNumber(dir, name string) int {
-	data, _ := safefile.Read(filepath.Join(dir, name), 1<<10)
+func readNumber(spool store.Dir, dir, name string) int {
+	data, _ := spool.Read(filepath.Join(dir, name), 1<<10)
 	return parseNumber(string(data))
 }
 
@@ -143,12 +153,12 @@ func parseNumber(text string) int {
 }
 
 // LastRefusal returns the prolog's last refusal on this host, or the zero one.
-func LastRefusal(spool string) sensor.Refusal {
-	refusal, _ := state.Load[sensor.Refusal](filepath.Join(spool, refusalFile))
+func LastRefusal(spool store.Dir) sensor.Refusal {
+	refusal, _ := store.Load[sensor.Refusal](spool, refusalFile)
 	return *cmp.Or(refusal, &sensor.Refusal{})
 }
 
 // MarkRefusal tells the sensor that the scheduler's picture of this host was wrong.
-func MarkRefusal(spool, trouble string) error {
-	return state.SaveUntilReboot(filepath.Join(spool, refusalFile), sensor.Refusal{Time: time.Now(), Trouble: trouble})
+func MarkRefusal(spool store.Dir, trouble string) error {
+	return store.SaveUntilReboot(spool, refusalFile, sensor.Refusal{Time: time.Now(), Trouble: trouble})
 }

@@ -1,0 +1,175 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/kernellog"
+	"gpusensor/cmd/internal/local"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/worker"
+	"gpusensor/sensor"
+)
+
+const unwritable = "cannot write to run_dir"
+
+// judge owns the host's state. All its fields belong to the goroutine that calls run.
+type judge struct {
+	origin store.Origin // zero for a sensor started by hand
+	post   func(*View)
+	log    *journal
+	server *socket.Server
+	worker *worker.Supervisor
+	ticks  *time.Timer
+
+	follower config.Follower
+	settings config.Settings
+	warning  string // about the paths that the sensor depends on
+	kernel   kernellog.Log
+	latches  store.Latches
+	jobs     spool.Reader
+	orders   []socket.Order // waiting for a reading
+
+	reading  sensor.Reading // the latest, without its events
+	snapshot *sensor.Snapshot
+	view     *View
+}
+
+func (j *judge) scheduled() bool { return j.origin != store.Origin{} }
+
+func (j *judge) run(ctx context.Context) {
+	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
+	for ctx.Err() == nil {
+		j.step(ctx)
+	}
+	j.server.Close()
+	// An Xid since the last reading must not end with this sensor.
+	if xids := j.worker.Stop(); len(xids) > 0 {
+		last := overdue(j.settings, j.reading.Bus)
+		last.Xids = xids
+		j.decide(last)
+		j.log.trouble(unwritable, j.latches.Save(j.settings.Run()))
+	}
+}
+
+func (j *judge) step(ctx context.Context) {
+	defer func() {
+		// Whatever has gone wrong, an exit would be worse. The last report expires by itself.
+		if cause := recover(); cause != nil {
+			j.log.trouble("internal error", fmt.Errorf("%v", cause))
+			j.ticks.Reset(time.Second)
+		}
+	}()
+	select {
+	case <-ctx.Done():
+	case <-j.ticks.C:
+		j.tick()
+	case order := <-j.server.Orders:
+		j.orders = append(j.orders, order)
+		j.ask()
+	case result := <-j.worker.Results:
+		j.take(result)
+	}
+}
+
+// tick does what is due at each interval.
+func (j *judge) tick() {
+	j.settings = j.follower.Current()
+	j.ticks.Reset(j.follower.Within(j.settings.Interval))
+	j.log.follow(j.settings)
+
+	run := j.settings.Run()
+	// Any other trouble with the two is reported when they are written.
+	j.warning = cmp.Or(local.Distrust("run_dir is not used", run.Make()), local.Distrust("the log goes to syslog", j.settings.CheckLog()))
+	if j.scheduled() {
+		j.warning = cmp.Or(j.warning, j.binaryWarning())
+		j.log.trouble("commands cannot reach the sensor", j.server.Listen(run))
+		if j.snapshot == nil {
+			if earlier := store.Latest(run); earlier != nil {
+				j.snapshot = earlier.Snapshot.Recollection()
+			}
+		}
+	}
+	if j.view != nil && time.Now().After(j.view.expires) { // replies have said so already; this logs it
+		j.decide(overdue(j.settings, j.reading.Bus))
+		j.publish()
+		j.record()
+	}
+	j.ask()
+}
+
+// binaryWarning covers a host whose copy of the binary is not the one that setup checked.
+func (j *judge) binaryWarning() string {
+	binary, err := os.Executable()
+	if err != nil || os.Geteuid() != 0 {
+		return ""
+	}
+	return local.Distrust("root runs a binary that is not safe", j.settings.Trust.Check(binary))
+}
+
+func (j *judge) ask() {
+	req := worker.NewRequest(j.settings)
+	req.Condor, req.Thorough = j.origin.Condor, len(j.orders) > 0
+	if s := j.snapshot; s != nil && s.Status != "" && s.Status != sensor.NoGPU {
+		req.Lacking = len(s.Cards) > 0 && s.Driver.Down() || slices.ContainsFunc(s.Cards, func(c sensor.Card) bool { return c.Lost != "" })
+	}
+	j.worker.Ask(req)
+}
+
+func (j *judge) take(result worker.Result) {
+	// Judged first even if it is too old to report, so that its Xids are latched.
+	j.decide(result.Reading)
+	if time.Since(result.Time) > j.settings.Interval+j.settings.Timeout {
+		j.decide(overdue(j.settings, result.Bus))
+	}
+	answer := j.carryOut(j.dueOrders(result))
+	j.publish()
+	answer()
+	j.record()
+}
+
+// decide makes the snapshot from a reading and the claims as they stand now.
+func (j *judge) decide(r sensor.Reading) {
+	var claims sensor.Claims
+	if len(r.Devices)+len(r.Bus)+len(r.Xids) > 0 {
+		claims = local.Claims(j.settings, j.origin.Spool, &j.latches, &j.jobs)
+		var err error
+		r.Logged, err = j.kernel.Xids(j.settings.Trust, j.settings.SysfsRoot)
+		j.log.trouble("cannot read the kernel's log, so some fatal Xids go unseen", err)
+	}
+	r.Warning = cmp.Or(r.Warning, j.warning)
+	j.snapshot = sensor.Decide(r, claims, j.settings.Policy, j.snapshot)
+	for i := range j.snapshot.Cards {
+		if c := &j.snapshot.Cards[i]; c.Latch != nil {
+			j.latches.Set(c.Identity, *c.Latch)
+		}
+	}
+	j.reading = r
+	j.reading.Xids = nil
+}
+
+// publish makes the snapshot what execd and commands are told.
+func (j *judge) publish() {
+	j.view = newView(j.settings, store.Published{
+		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
+		Latches: j.latches.Held(), Snapshot: *j.snapshot,
+	})
+	j.post(j.view)
+}
+
+// record writes down what has been published. Nothing waits for it, and nothing is lost if it fails.
+func (j *judge) record() {
+	j.log.changes(j.snapshot)
+	err := j.latches.Save(j.settings.Run())
+	if j.scheduled() && err == nil {
+		err = store.Publish(j.settings.Run(), j.view.published)
+	}
+	j.log.trouble(unwritable, err)
+}

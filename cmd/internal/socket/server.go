@@ -1,0 +1,218 @@
+package socket
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"gpusensor/cmd/internal/store"
+)
+
+const (
+	maxRequest = 64 << 10
+	// transferTime is what a client has to send its request, and again to take the reply.
+	transferTime = 2 * time.Second
+
+	// Connections at one time. Ordinary users cannot use up root's.
+	maxForUser    = 8
+	maxForUsers   = 64
+	maxPrivileged = 512
+)
+
+// Order is a request for the goroutine that owns the sensor's state.
+type Order struct {
+	Request
+	Came  time.Time
+	reply chan Reply
+}
+
+// Answer ends the order, and never waits.
+func (o Order) Answer(r Reply) { o.reply <- r }
+
+// Server answers Look by itself, from memory, and passes all else on.
+type Server struct {
+	Orders <-chan Order
+
+	orders chan Order
+	look   func() []byte
+
+	// These belong to the caller of Listen and Close.
+	run            store.Dir
+	file, abstract *net.UnixListener
+	fileInfo       os.FileInfo
+
+	mu    sync.Mutex
+	open  map[int]int // connections by user id
+	users int         // those of ordinary users
+}
+
+// NewServer returns a server that does not listen yet. look returns an encoded Reply, and may be called from any goroutine.
+func NewServer(look func() []byte) *Server {
+	orders := make(chan Order)
+	return &Server{Orders: orders, orders: orders, look: look, open: map[int]int{}}
+}
+
+// Listen takes both addresses of run_dir, or whichever it lacks, since the file can be removed at any time.
+func (s *Server) Listen(run store.Dir) error {
+	if run != s.run {
+		s.Close()
+		s.run = run
+	}
+	var abstractErr error
+	if s.abstract == nil {
+		s.abstract, abstractErr = s.listenAt(abstractName(run))
+	}
+	if err := s.listenOnFile(); err != nil && s.abstract == nil {
+		return errors.Join(err, abstractErr)
+	}
+	return nil
+}
+
+func (s *Server) listenOnFile() error {
+	if s.ownsFile() {
+		return nil
+	}
+	if s.file != nil {
+		_ = s.file.Close()
+		s.file = nil
+	}
+	path := s.run.Join(fileName)
+	if err := s.run.Make(); err != nil {
+		return err
+	}
+	if other, err := dial(s.run.Trust, path); err == nil {
+		return errors.Join(fmt.Errorf("another sensor listens on %s", path), other.Close())
+	}
+	err := s.run.Remove(fileName)
+	if err == nil {
+		s.file, err = s.listenAt(path)
+	}
+	if err == nil {
+		err = s.run.Chmod(fileName, 0o666)
+	}
+	if err == nil {
+		s.fileInfo, err = os.Lstat(path)
+	}
+	return err
+}
+
+func (s *Server) ownsFile() bool {
+	info, err := os.Lstat(s.run.Join(fileName))
+	return s.file != nil && err == nil && os.SameFile(info, s.fileInfo)
+}
+
+// Close stops listening.
+func (s *Server) Close() {
+	if s.ownsFile() {
+		_ = s.run.Remove(fileName) // one that stays only refuses connections
+	}
+	for _, listener := range []*net.UnixListener{s.file, s.abstract} {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+	s.file, s.abstract = nil, nil
+}
+
+func (s *Server) listenAt(address string) (*net.UnixListener, error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false) // by then the name may be another sensor's
+	go s.accept(listener)
+	return listener, nil
+}
+
+func (s *Server) accept(listener *net.UnixListener) {
+	for {
+		conn, err := listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(retryTime) // for want of descriptors
+			continue
+		}
+		uid, err := peer(conn)
+		privileged := uid == 0 || uid == os.Geteuid()
+		if err != nil || !s.enter(uid, privileged) {
+			_ = conn.Close()
+			continue
+		}
+		go func() {
+			defer s.leave(uid, privileged)
+			defer conn.Close()
+			s.serve(conn, privileged)
+		}()
+	}
+}
+
+func (s *Server) enter(uid int, privileged bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open[uid] >= maxPrivileged || !privileged && (s.open[uid] >= maxForUser || s.users >= maxForUsers) {
+		return false
+	}
+	s.open[uid]++
+	if !privileged {
+		s.users++
+	}
+	return true
+}
+
+func (s *Server) leave(uid int, privileged bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open[uid]--; s.open[uid] == 0 {
+		delete(s.open, uid)
+	}
+	if !privileged {
+		s.users--
+	}
+}
+
+func (s *Server) serve(conn net.Conn, privileged bool) {
+	_ = conn.SetDeadline(time.Now().Add(transferTime))
+	var reply []byte
+	switch req, err := decode(conn); {
+	case err != nil:
+		reply = Encode(Reply{Error: err.Error()})
+	case req.Kind == Look:
+		reply = s.look()
+	case !privileged:
+		reply = Encode(Reply{Error: "only root may change anything", Denied: true})
+	default:
+		order := Order{req, time.Now(), make(chan Reply, 1)}
+		s.orders <- order
+		reply = Encode(<-order.reply)
+	}
+	_ = conn.SetDeadline(time.Now().Add(transferTime))
+	_, _ = conn.Write(reply) // a client that has gone has no use for it
+}
+
+func decode(r io.Reader) (req Request, err error) {
+	switch err := json.NewDecoder(io.LimitReader(r, maxRequest)).Decode(&req); {
+	case err != nil:
+		return req, fmt.Errorf("expected a JSON request of at most %d KiB: %w", maxRequest>>10, err)
+	case req.Version != version:
+		return req, fmt.Errorf("the sensor speaks version %d, not %d: restart it", version, req.Version)
+	case req.Kind != Look && req.Kind != Refresh && req.Kind != Clear:
+		return req, fmt.Errorf("the sensor does not know the request %.40q: restart it", req.Kind)
+	}
+	return req, nil
+}
+
+// Encode returns a reply as it is sent.
+func Encode(r Reply) []byte {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return Encode(Reply{Error: err.Error()})
+	}
+	return append(data, '\n')
+}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"time"
+
+	"gpusensor/cmd/internal/proc"
+	"gpusensor/sensor"
+)
+
+const snapshotFile = "snapshot.json"
+
+// Origin tells other commands about a sensor that a scheduler started.
+type Origin struct {
+	Spool  string `json:"spool,omitempty"`  // execd's directory for this host
+	Common string `json:"common,omitempty"` // $SGE_ROOT/$SGE_CELL/common
+	Condor bool   `json:"condor,omitempty"`
+}
+
+// Published is the latest snapshot of such a sensor.
+type Published struct {
+	Origin
+	PID      int                     `json:"pid"`
+	Host     string                  `json:"host"`
+	Settings string                  `json:"settings,omitempty"`
+	Listens  bool                    `json:"listens,omitempty"` // on a socket, as the sensor of version 0.1 does not
+	Latches  map[string]sensor.Latch `json:"latches,omitempty"`
+	Expires  time.Time               `json:"expires"`
+	Snapshot sensor.Snapshot         `json:"snapshot"`
+}
+
+// Publish replaces the host's snapshot.
+func Publish(run Dir, p Published) error { return SaveUntilReboot(run, snapshotFile, p) }
+
+// Latest returns the host's snapshot, however old, or nil if there is no usable one.
+func Latest(run Dir) *Published {
+	p, _ := Load[Published](run, snapshotFile)
+	return p
+}
+
+// Live reports whether p, which may be nil, is what the scheduler is being told now.
+func (p *Published) Live() bool {
+	return p != nil && time.Now().Before(p.Expires) && proc.Exists(p.PID)
+}

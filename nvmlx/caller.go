@@ -1,0 +1,81 @@
+package nvmlx
+
+import (
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+)
+
+// caller makes one sequence of NVML calls, and remembers how they went.
+type caller struct {
+	lib      *library
+	progress func()
+	last     nvml.Return
+	gone     bool
+	reset    bool
+
+	unsupported map[string]bool // by the subject given to ifSupported
+	processes   []nvml.ProcessInfo
+	samples     []nvml.Sample
+}
+
+// do is the one way into the library: calling a function that it lacks would end the process.
+func (c *caller) do(symbol string, call func() nvml.Return) bool {
+	switch {
+	case c.gone:
+		c.last = nvml.ERROR_GPU_IS_LOST
+	case !c.lib.has(symbol):
+		c.last = nvml.ERROR_FUNCTION_NOT_FOUND
+	default:
+		c.last = call()
+		c.progress()
+		c.gone = c.last == nvml.ERROR_GPU_IS_LOST
+		c.reset = c.reset || c.last == nvml.ERROR_RESET_REQUIRED
+	}
+	return c.last == nvml.SUCCESS
+}
+
+// ifSupported makes calls, unless the card has said before that it cannot answer them. It returns the last one's code.
+func (c *caller) ifSupported(subject string, calls func()) nvml.Return {
+	if c.unsupported[subject] {
+		return nvml.ERROR_NOT_SUPPORTED
+	}
+	calls()
+	if lacking(c.last) {
+		c.unsupported[subject] = true
+		return nvml.ERROR_NOT_SUPPORTED
+	}
+	return c.last
+}
+
+func lacking(ret nvml.Return) bool {
+	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_FUNCTION_NOT_FOUND
+}
+
+// settled reports whether asking a question again would get the same answer.
+func settled(ret nvml.Return) bool {
+	return ret == nvml.SUCCESS || lacking(ret) || ret == nvml.ERROR_NO_PERMISSION
+}
+
+// get returns the result of a call, or nil if there is none.
+func get[T any](c *caller, symbol string, call func() (T, nvml.Return)) *T {
+	var value T
+	if !c.do(symbol, func() (ret nvml.Return) { value, ret = call(); return ret }) {
+		return nil
+	}
+	return &value
+}
+
+func getInt[T ~int | ~int32 | ~uint32](c *caller, symbol string, call func() (T, nvml.Return)) *int {
+	if value := get(c, symbol, call); value != nil {
+		return new(int(*value))
+	}
+	return nil
+}
+
+func getText(c *caller, symbol string, call func() (string, nvml.Return)) string {
+	if value := get(c, symbol, call); value != nil {
+		return strings.TrimSpace(strings.ToValidUTF8(*value, "?"))
+	}
+	return ""
+}

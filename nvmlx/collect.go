@@ -1,0 +1,67 @@
+package nvmlx
+
+import (
+	"fmt"
+	"time"
+
+	"gpusensor/sensor"
+)
+
+// lane keeps a card that is slow or stuck from holding up the others.
+type lane struct {
+	card  *card
+	began time.Time // zero unless a read is under way
+	// late is set while the card is left behind. It is still read, but not waited for, until a read is quick enough.
+	late bool
+}
+
+type answer struct {
+	lane   *lane
+	device sensor.Device
+	took   time.Duration
+}
+
+// collect reads the cards side by side. Those that take too long are left behind, provided that
+// another has answered. If none does, it is the driver that hangs, and so does collect.
+func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Device {
+	for len(r.answers) > 0 {
+		a := <-r.answers // from a late card, and too old to use
+		a.lane.began, a.lane.late = time.Time{}, a.took > o.Patience
+	}
+	devices := make([]sensor.Device, len(lanes))
+	awaited := map[*lane]bool{}
+	for i, l := range lanes {
+		devices[i] = sensor.Device{Index: i, Lost: fmt.Sprintf("a driver call for this card hangs, or the card takes more than %v to read", o.Patience)}
+		if !l.late {
+			awaited[l] = true
+		}
+		if l.began.IsZero() {
+			l.began = time.Now()
+			go func(began time.Time) { r.answers <- answer{l, l.card.read(o), time.Since(began)} }(l.began)
+		}
+	}
+
+	var deadline <-chan time.Time
+	for len(awaited) > 0 {
+		select {
+		case a := <-r.answers:
+			a.lane.began = time.Time{}
+			if !awaited[a.lane] {
+				a.lane.late = a.took > o.Patience
+				continue
+			}
+			delete(awaited, a.lane)
+			a.device.Index = a.lane.card.index
+			devices[a.device.Index] = a.device
+			if deadline == nil { // where the whole driver is slow, the others are about to answer too
+				deadline = time.After(max(o.Patience-time.Since(began), time.Since(began)/4))
+			}
+		case <-deadline:
+			for l := range awaited {
+				l.late = true
+			}
+			return devices
+		}
+	}
+	return devices
+}

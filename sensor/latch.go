@@ -1,0 +1,87 @@
+package sensor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// containmentTime is how far apart an Xid 94 and a rise of the ECC counter may be seen, and still be one error.
+const containmentTime = 2 * time.Minute
+
+// Latch records a fault that outlasts its symptom.
+type Latch struct {
+	Reason string `json:"reason,omitempty"` // empty once cleared
+	// AcceptedECC is the count of uncorrectable errors that has been dealt with, and does not latch again.
+	AcceptedECC uint64 `json:"accepted_ecc,omitempty"`
+	// NextRecord is the first sequence number in the kernel's log that has not been dealt with.
+	NextRecord uint64 `json:"next_record,omitempty"`
+	// A contained error raises both the counter and Xid 94, in either order. These say when the
+	// one was seen, for as long as the other has not been.
+	Counted   time.Time `json:"counted,omitzero"`
+	Contained time.Time `json:"contained,omitzero"`
+}
+
+// latchOf joins what is stored under a card's two names.
+func latchOf(id Identity, latches map[string]Latch) Latch {
+	l, known := latches[id.UUID]
+	byBus := latches[id.BusID]
+	if !known {
+		return byBus
+	}
+	l.Reason, l.NextRecord = cmp.Or(l.Reason, byBus.Reason), max(l.NextRecord, byBus.NextRecord)
+	return l
+}
+
+// Cleared returns the latch that ends the card's lasting fault, and that fault, which is empty if it has none.
+func (c *Card) Cleared(latches map[string]Latch) (cleared Latch, fault string) {
+	l := cmp.Or(c.Latch, new(latchOf(c.Identity, latches)))
+	return Latch{AcceptedECC: *cmp.Or(c.Health.UncorrectedECC, &l.AcceptedECC), NextRecord: l.NextRecord}, l.Reason
+}
+
+// after returns the latch as a reading leaves it.
+func (l Latch) after(r Reading, c *Card, p Policy) Latch {
+	for _, code := range r.Xids[c.UUID] {
+		l = l.afterXid(Xid{code, r.Time}, r.Time, p)
+	}
+	first := l.NextRecord
+	for _, x := range r.loggedFor(c) {
+		if x.Sequence >= first && (p.fatal(x.Code) || x.Code == xidContained) {
+			l = l.afterXid(x.Xid, r.Time, p)
+			l.NextRecord = max(l.NextRecord, x.Sequence+1)
+		}
+	}
+	return l.afterCount(c.Health.UncorrectedECC, r.Time)
+}
+
+func (l Latch) afterXid(x Xid, now time.Time, p Policy) Latch {
+	switch onlyCounted := !l.Counted.IsZero(); {
+	case p.fatal(x.Code) && (l.Reason == "" || onlyCounted):
+		l.Reason, l.Counted = x.describe(), time.Time{}
+	case x.Code == xidContained:
+		l.Contained = now
+	}
+	return l
+}
+
+func (l Latch) afterCount(ecc *uint64, now time.Time) Latch {
+	rose := ecc != nil && *ecc > 0 && *ecc != l.AcceptedECC
+	contained := !l.Contained.IsZero() && now.Sub(l.Contained) < containmentTime
+	switch {
+	case contained && rose:
+		l.AcceptedECC, l.Contained = *ecc, time.Time{}
+	case contained && !l.Counted.IsZero() && now.Sub(l.Counted) < containmentTime:
+		l.Reason, l.Counted, l.Contained = "", time.Time{}, time.Time{}
+	case l.Reason != "":
+	case rose:
+		l.Reason, l.AcceptedECC, l.Counted = fmt.Sprintf("uncorrectable ECC errors (%d)", *ecc), *ecc, now
+	case ecc != nil && *ecc == 0:
+		l.AcceptedECC = 0 // a reset cleared the counter
+	}
+	return l
+}
+
+func (p Policy) fatal(code int) bool {
+	return code == Unavailable || slices.Contains(p.FatalXids, code)
+}
