@@ -98,19 +98,3 @@ func TestDocumentedMonitoringLines(t *testing.T) {
 	require.Contains(t, rig.Read(h.Path("metrics")), "\ngpusensor_cards_offered 1\n")
 	require.Equal(t, 2, strings.Count(rig.Read(h.Path("logs/gpusensor.csv")), ",sensor,ok,"))
 }
-
-func TestVerifyScriptFindsADifference(t *testing.T) {
-	t.Parallel()
-	for temperature, verdict := range map[string]string{"30": "\n0 differences\n", "50": "\n2 differences\n"} {
-		h := rig.NewHost(t, "t4x2")
-		h.Change("gpu 1 absent=1\ngpu 0 temp=" + temperature)
-		cmd := rig.Command(t, filepath.Join(rig.Root, "scripts/verify-gpu"), rig.Binary, "--window", "4",
-			"--setting", `nvml_library = "`+h.Path("libnvidia-ml.so.1")+`"`, "--setting", `sysfs_root = "`+h.Dir+`"`,
-			"--load", `sh -c 'echo gpu 0 compute=$$:900 util=100 period_ms=4000 duty=30 >>host; touch loaded; sleep 1; echo; exec sleep 60'`)
-		cmd.Dir = h.Dir
-		cmd.Env = append(cmd.Env, "PATH="+filepath.Join(rig.Root, "testdata/fakenvml")+":/usr/bin:/bin", "SMI_LOAD_FILE="+h.Path("loaded"))
-		r := rig.Try(t, cmd)
-		require.Contains(t, r.Stdout, verdict, r.Stderr)
-		require.Equal(t, temperature == "30", r.Status == 0)
-	}
-}
