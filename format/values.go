@@ -128,7 +128,7 @@ var values = []value{
 			}
 			return decimal(o.Score)
 		},
-		meaning: "The offer's most powerful card, 0 if none: the site's `[score]`, else the square root of TFLOPS x GB/s, else the compute capability.",
+		meaning: "The offer's most powerful card, 0 if none: the site's `[score]`, else the square root of TFLOPS (of the kind in `score_by`) x GB/s, else the compute capability. Always under 5000.",
 	},
 	{
 		name: "gpu_cuda", kind: double, relop: "<=", host: cudaLevel, ceiling: cudaLevel,

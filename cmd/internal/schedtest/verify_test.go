@@ -24,7 +24,7 @@ MIG_c=[ id="MIG-a0000000-0002-4a4a-8b8b-000000000000"; GlobalMemoryMb=9728; ]`
 
 func TestVerifyScriptFindsADifference(t *testing.T) {
 	t.Parallel()
-	const instances = "mig=2c.3g.40gb:40192:2,1c.3g.40gb:40192:2,"
+	const instances = "mig=1c.3g.40gb:40192:2,2c.3g.40gb:40192:2,"
 	for name, c := range map[string]struct {
 		host, change, smi, stock string
 		rows                     []string // with single blanks; no other row may differ
@@ -69,7 +69,7 @@ func TestVerifyScriptFindsADifference(t *testing.T) {
 			rig.Write(t, h.Path("stock"), "#!/bin/sh\necho '"+c.stock+"'\n", 0o755)
 			load, device := "compute=$$:900 util=100 period_ms=4000 duty=30", "GPU-a0000000-5151"
 			if c.host == "mig" {
-				load, device = "compute=$$:900:0", "MIG-a0000000-0000"
+				load, device = "compute=$$:900:1", "MIG-a0000000-0001"
 			}
 			cmd := rig.Command(t, filepath.Join(rig.Root, "scripts/verify-gpu"), rig.Binary, "--window", "4", "--stock", h.Path("stock"),
 				"--setting", `nvml_library = "`+h.Path("libnvidia-ml.so.1")+`"`, "--setting", `sysfs_root = "`+h.Dir+`"`,
