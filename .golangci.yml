@@ -5,7 +5,7 @@ linters:
   settings:
     errcheck:
       # Printing to a terminal, and closing or removing what was only read or is temporary.
-      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (io.Closer).Close, os.RemoveAll]
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, (*os.File).Close, (*os.Root).Close, (*net.conn).Close, (net.Conn).Close, (io.Closer).Close, os.RemoveAll]
 formatters:
   enable: [gofmt]
 issues:

@@ -32,7 +32,7 @@ func (c *card) readActivity(grain time.Duration) (*sensor.Activity, nvml.Return)
 			return append(spans, r.fill(now, 0)...) // it has only just stopped
 		case !asked:
 			asked = true
-			ret := c.ifSupported("rates", func() { rates = get(c.caller, "nvmlDeviceGetUtilizationRates", c.handle.GetUtilizationRates) })
+			ret := c.outcome("rates", func() { rates = get(c.caller, "nvmlDeviceGetUtilizationRates", c.handle.GetUtilizationRates) })
 			if lacking(outcome) || outcome == nvml.ERROR_NOT_FOUND || ret == nvml.SUCCESS {
 				outcome = ret
 			}
@@ -51,7 +51,7 @@ func (c *card) readActivity(grain time.Duration) (*sensor.Activity, nvml.Return)
 }
 
 func (c *card) readSamples(subject string, kind nvml.SamplingType, since uint64) (samples []nvml.Sample, ret nvml.Return) {
-	ret = c.ifSupported(subject, func() {
+	ret = c.outcome(subject, func() {
 		if list := get(c.caller, samplesSymbol, func() ([]nvml.Sample, nvml.Return) { return c.listSamples(c.handle, kind, since) }); list != nil {
 			samples = *list
 		}

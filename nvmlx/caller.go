@@ -35,16 +35,20 @@ func (c *caller) do(symbol string, call func() nvml.Return) bool {
 	return c.last == nvml.SUCCESS
 }
 
-// ifSupported makes calls, unless the card has said before that it cannot answer them. It returns the last one's code.
-func (c *caller) ifSupported(subject string, calls func()) nvml.Return {
+// ifSupported makes calls, unless the card has said before that it cannot answer them.
+func (c *caller) ifSupported(subject string, calls func()) {
+	if !c.unsupported[subject] {
+		calls()
+		c.unsupported[subject] = lacking(c.last)
+	}
 	if c.unsupported[subject] {
-		return nvml.ERROR_NOT_SUPPORTED
+		c.last = nvml.ERROR_NOT_SUPPORTED
 	}
-	calls()
-	if lacking(c.last) {
-		c.unsupported[subject] = true
-		return nvml.ERROR_NOT_SUPPORTED
-	}
+}
+
+// outcome is ifSupported, and returns the last call's code.
+func (c *caller) outcome(subject string, calls func()) nvml.Return {
+	c.ifSupported(subject, calls)
 	return c.last
 }
 

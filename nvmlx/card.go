@@ -108,9 +108,9 @@ func (c *card) readQuickFigures(grain time.Duration) sensor.Device {
 	c.readFabric()
 	h, d := c.handle, c.kept
 	c.vitals = vitals{
-		c.ifSupported("memory", func() { d.Memory = c.readMemory(h) }),
-		c.ifSupported("temperature", func() { d.Celsius = c.readTemperature() }),
-		c.ifSupported("power", func() { d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage) }),
+		c.outcome("memory", func() { d.Memory = c.readMemory(h) }),
+		c.outcome("temperature", func() { d.Celsius = c.readTemperature() }),
+		c.outcome("power", func() { d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage) }),
 		nvml.ERROR_NOT_SUPPORTED,
 	}
 	c.ifSupported("clock", func() {

@@ -16,7 +16,7 @@ var superchip = regexp.MustCompile(`\bG[HB][0-9]+\b`)
 // readDescription looks at the MIG mode, and describes the card if that is new or the description is due.
 func (c *card) readDescription() {
 	mig := c.kept.MIG
-	ret := c.ifSupported("MIG mode", func() {
+	ret := c.outcome("MIG mode", func() {
 		c.do("nvmlDeviceGetMigMode", func() nvml.Return {
 			current, _, ret := c.handle.GetMigMode()
 			if ret == nvml.SUCCESS {

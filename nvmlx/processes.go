@@ -15,7 +15,7 @@ func (c *caller) readProcesses(h nvml.Device, u *sensor.Usage) {
 	for _, list := range []string{"Compute", "MPSCompute", "Graphics"} {
 		symbol := c.lib.processFunction("nvmlDeviceGet" + list + "RunningProcesses")
 		var infos *[]nvml.ProcessInfo
-		ret := c.ifSupported(symbol, func() {
+		ret := c.outcome(symbol, func() {
 			infos = get(c, symbol, func() ([]nvml.ProcessInfo, nvml.Return) { return c.listProcesses(symbol, h) })
 		})
 		if infos == nil {

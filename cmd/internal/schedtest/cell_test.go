@@ -87,9 +87,9 @@ func (c *cell) user(words ...string) rig.Result {
 	return rig.Try(c.t, c.script("user", words...))
 }
 
-func (c *cell) on(node string, words ...string) string {
+func (c *cell) on(node string, words ...string) {
 	c.t.Helper()
-	return rig.Must(c.t, c.script("on", append([]string{node}, words...)...))
+	rig.Must(c.t, c.script("on", append([]string{node}, words...)...))
 }
 
 func (c *cell) shell(script string) string {
