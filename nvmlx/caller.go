@@ -14,10 +14,20 @@ type caller struct {
 	gone     bool
 	reset    bool
 
-	unsupported map[string]bool // by the subject given to ifSupported
-	processes   []nvml.ProcessInfo
-	samples     []nvml.Sample
+	support   map[string]support // by the subject given to ifSupported
+	processes []nvml.ProcessInfo
+	samples   []nvml.Sample
 }
+
+// support is what a card has shown of one kind of call.
+type support int
+
+const (
+	unasked support = iota
+	failing         // it has given only errors that may pass
+	unsupported
+	supported // it has answered, so any later refusal is a fault
+)
 
 // do is the one way into the library: calling a function that it lacks would end the process.
 func (c *caller) do(symbol string, call func() nvml.Return) bool {
@@ -37,12 +47,17 @@ func (c *caller) do(symbol string, call func() nvml.Return) bool {
 
 // ifSupported makes calls, unless the card has said before that it cannot answer them.
 func (c *caller) ifSupported(subject string, calls func()) {
-	if !c.unsupported[subject] {
-		calls()
-		c.unsupported[subject] = lacking(c.last)
-	}
-	if c.unsupported[subject] {
+	if c.support[subject] == unsupported {
 		c.last = nvml.ERROR_NOT_SUPPORTED
+		return
+	}
+	switch calls(); {
+	case c.last == nvml.SUCCESS, c.support[subject] == supported:
+		c.support[subject] = supported
+	case lacking(c.last):
+		c.support[subject], c.last = unsupported, nvml.ERROR_NOT_SUPPORTED
+	default:
+		c.support[subject] = failing
 	}
 }
 

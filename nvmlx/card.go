@@ -79,7 +79,8 @@ func (c *card) read(o Options) sensor.Device {
 		}
 		return again
 	}
-	if d = c.conclude(d); d.Lost != "" {
+	// Perhaps only the slow figures' calls ask for the reset.
+	if d = c.conclude(d); d.Lost != "" || c.reset {
 		c.refreshed = time.Time{}
 	}
 	return d
@@ -93,7 +94,7 @@ func (c *card) open() (sensor.Device, bool) {
 		if *handle != c.handle {
 			c.handle, c.watched, c.migKnown, c.described = *handle, false, false, time.Time{}
 			c.core, c.memory, c.kept = ring{}, ring{}, sensor.Device{}
-			clear(c.unsupported)
+			clear(c.support)
 		}
 		return sensor.Device{}, true
 	case c.last == nvml.ERROR_NO_PERMISSION:
@@ -108,7 +109,7 @@ func (c *card) readQuickFigures(grain time.Duration) sensor.Device {
 	c.readFabric()
 	h, d := c.handle, c.kept
 	c.vitals = vitals{
-		c.outcome("memory", func() { d.Memory = c.readMemory(h) }),
+		c.outcome("memory", func() { c.readMemory(h, &d.Usage) }),
 		c.outcome("temperature", func() { d.Celsius = c.readTemperature() }),
 		c.outcome("power", func() { d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage) }),
 		nvml.ERROR_NOT_SUPPORTED,
@@ -127,6 +128,7 @@ func (c *card) readQuickFigures(grain time.Duration) sensor.Device {
 
 // conclude adds what the codes of a read say of the card as a whole.
 func (c *card) conclude(d sensor.Device) sensor.Device {
+	d.Health.Unanswered = c.unanswered()
 	switch failing := c.vitals.failing(); {
 	case c.gone:
 		return sensor.Device{Identity: d.Identity, Lost: lostReason}
@@ -142,14 +144,15 @@ func (c *card) conclude(d sensor.Device) sensor.Device {
 	return d
 }
 
-func (c *caller) readMemory(h nvml.Device) *sensor.Memory {
+func (c *caller) readMemory(h nvml.Device, u *sensor.Usage) {
 	if m := get(c, "nvmlDeviceGetMemoryInfo_v2", h.GetMemoryInfo_v2); m != nil && m.Total > 0 {
-		return &sensor.Memory{Total: m.Total, Free: m.Free, Used: &m.Used}
+		u.Memory = &sensor.Memory{Total: m.Total, Free: m.Free, Used: &m.Used}
+		return
 	}
+	u.MemoryFailed = !settled(c.last)
 	if m := get(c, "nvmlDeviceGetMemoryInfo", h.GetMemoryInfo); m != nil && m.Total > 0 {
-		return &sensor.Memory{Total: m.Total, Free: m.Free}
+		u.Memory = &sensor.Memory{Total: m.Total, Free: m.Free}
 	}
-	return nil
 }
 
 func (c *card) readTemperature() *int {

@@ -37,7 +37,11 @@ func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Dev
 		}
 		if l.began.IsZero() {
 			l.began = time.Now()
-			go func(began time.Time) { r.answers <- answer{l, l.card.read(o), time.Since(began)} }(l.began)
+			options := o
+			if l.late {
+				options.MaxAge = 0 // a short read would let it back in, only for the next long one to fail it
+			}
+			go func(began time.Time) { r.answers <- answer{l, l.card.read(options), time.Since(began)} }(l.began)
 		}
 	}
 

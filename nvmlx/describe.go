@@ -2,6 +2,7 @@ package nvmlx
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"time"
 
@@ -31,7 +32,7 @@ func (c *card) readDescription() {
 		if mig {
 			c.kept.ComputeMode = nil // each instance has its own
 		}
-		clear(c.unsupported)
+		maps.DeleteFunc(c.support, func(_ string, s support) bool { return s == unsupported || mig != c.kept.MIG })
 	}
 	if !c.gone && c.described.IsZero() {
 		c.describe(mig)

@@ -50,6 +50,13 @@ func (c *card) readSlowFigures() {
 	})
 }
 
+func (c *card) unanswered() sensor.Unanswered {
+	return sensor.Unanswered{
+		Remap: c.support["remapped rows"] == failing, SRAM: c.support["SRAM errors"] == failing,
+		Recovery: c.support["recovery action"] == failing, Fabric: c.support["fabric"] == failing,
+	}
+}
+
 func (c *card) readRecoveryAction() {
 	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
 	if !c.do("nvmlDeviceGetFieldValues", func() nvml.Return { return c.handle.GetFieldValues(fields) }) {

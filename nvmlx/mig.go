@@ -36,7 +36,7 @@ func (c *card) readInstances() []sensor.Instance {
 		at, seen := position[*id]
 		switch {
 		case !seen:
-			in.Memory = c.readMemory(*handle)
+			c.readMemory(*handle, &in.Usage)
 			at, position[*id], instances = len(instances), len(instances), append(instances, in)
 		case *cmp.Or(in.SMs, new(0)) > *cmp.Or(instances[at].SMs, new(0)):
 			in.Usage = instances[at].Usage

@@ -15,11 +15,11 @@ func (c *caller) readProcesses(h nvml.Device, u *sensor.Usage) {
 	for _, list := range []string{"Compute", "MPSCompute", "Graphics"} {
 		symbol := c.lib.processFunction("nvmlDeviceGet" + list + "RunningProcesses")
 		var infos *[]nvml.ProcessInfo
-		ret := c.outcome(symbol, func() {
+		c.ifSupported(symbol, func() {
 			infos = get(c, symbol, func() ([]nvml.ProcessInfo, nvml.Return) { return c.listProcesses(symbol, h) })
 		})
 		if infos == nil {
-			u.ListFailed = u.ListFailed || !lacking(ret)
+			u.ListFailed = u.ListFailed || c.support[symbol] != unsupported
 			continue
 		}
 		u.Listed = u.Listed || list == "Compute"

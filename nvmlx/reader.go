@@ -62,7 +62,7 @@ func (r *Reader) Read(o Options) sensor.Reading {
 }
 
 func (r *Reader) caller() *caller {
-	return &caller{lib: r.lib, progress: r.progress, unsupported: map[string]bool{}}
+	return &caller{lib: r.lib, progress: r.progress, support: map[string]support{}}
 }
 
 func (r *Reader) start() (failure *sensor.Driver) {

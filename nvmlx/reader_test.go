@@ -54,13 +54,13 @@ func onHost(t *testing.T, version, cards string, test func(*host)) {
 	if os.Getenv("FAKE_NVML") == "" {
 		t.Parallel()
 		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=3m", "-test.v")
-		cmd.Env = append(os.Environ(), "FAKE_NVML="+fakes, "GORACE=atexit_sleep_ms=0")
+		cmd.Env = append(os.Environ(), "FAKE_NVML="+fakes, "HOST_DIR="+t.TempDir(), "GORACE=atexit_sleep_ms=0")
 		out, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s", out)
 		require.Contains(t, string(out), "--- PASS: "+t.Name())
 		return
 	}
-	dir := t.TempDir()
+	dir := os.Getenv("HOST_DIR") // the parent removes it, since the fake writes there until this process ends
 	h := &host{t: t, file: filepath.Join(dir, "host"), options: Options{Patience: patience, MaxAge: time.Hour}, xids: make(chan string, 9)}
 	require.NoError(t, os.Symlink(filepath.Join(os.Getenv("FAKE_NVML"), version[:3]+".so"), dir+"/library.so"))
 	h.change("driver trace=1 version=%s\n%s", version, cards)
@@ -213,5 +213,27 @@ func TestSlowCardIsLeftBehindUntilItIsQuickAgain(t *testing.T) {
 		}
 		h.change("gpu 1 delay_us=0")
 		require.Eventually(t, func() bool { return h.read()[1].Lost == "" }, patience, 20*time.Millisecond)
+	})
+}
+
+func TestResetRequiredBySlowCallsAloneStays(t *testing.T) {
+	onHost(t, "580.65.06", "gpu 0 reset=RemappedRows,TotalEcc "+h100, func(h *host) {
+		for range 3 {
+			require.Equal(t, 1, h.read()[0].Health.Recovery)
+		}
+		h.change("gpu 0 reset=")
+		require.Zero(t, h.read()[0].Health.Recovery)
+	})
+}
+
+func TestCallThatHasAnsweredIsNeverTakenForUnsupported(t *testing.T) {
+	onHost(t, "580.65.06", "gpu 0 fabric=2 compute=1:100 "+h100, func(h *host) {
+		h.read()
+		h.change("gpu 0 unsupported=RunningProcesses,Fabric")
+		require.True(t, h.read()[0].ListFailed)
+		h.change("gpu 0 unsupported= fabric=3")
+		d := h.read()[0]
+		require.Len(t, d.Processes, 1)
+		require.Equal(t, sensor.FabricCompleted, d.Health.Fabric)
 	})
 }

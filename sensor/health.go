@@ -53,6 +53,26 @@ func (c *Card) inMode(mode int) bool {
 	return c.ComputeMode != nil && *c.ComputeMode == mode
 }
 
+// recall keeps the earlier value of each indicator that cannot be read now, since a new reader knows none.
+func (c *Card) recall(before *Card) {
+	h, lost := &c.Health, c.Lost != ""
+	if before == nil {
+		return
+	}
+	if lost || h.Unanswered.Remap {
+		h.RemapFailed = h.RemapFailed || before.Health.RemapFailed
+	}
+	if lost || h.Unanswered.SRAM {
+		h.SRAMThreshold = h.SRAMThreshold || before.Health.SRAMThreshold
+	}
+	if lost || h.Unanswered.Recovery {
+		h.Recovery = cmp.Or(h.Recovery, before.Health.Recovery)
+	}
+	if lost || h.Unanswered.Fabric {
+		h.Fabric = cmp.Or(h.Fabric, before.Health.Fabric)
+	}
+}
+
 // fault returns the trouble that the driver shows right now.
 func (c *Card) fault() string {
 	switch h := c.Health; {

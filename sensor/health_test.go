@@ -107,3 +107,11 @@ func TestOtherXidWarnsForAnHour(t *testing.T) {
 	h.now = h.now.Add(time.Minute)
 	require.Empty(t, h.next(0).Warnings)
 }
+
+func TestOldContainedErrorExcusesOnlyItself(t *testing.T) {
+	for errors, want := range map[uint64]State{2: Free, 7: Failed} {
+		h := newHistory()
+		h.logged = []LoggedXid{{Xid{94, noon.Add(-time.Hour)}, "0000:00:00", 5, 2}}
+		require.Equal(t, want, h.next(errors).State)
+	}
+}

@@ -48,7 +48,11 @@ func (l Latch) after(r Reading, c *Card, p Policy) Latch {
 	first := l.NextRecord
 	for _, x := range r.loggedFor(c) {
 		if x.Sequence >= first && (p.fatal(x.Code) || x.Code == xidContained) {
-			l = l.afterXid(x.Xid, r.Time, p)
+			// Records from before this sensor cannot be matched to errors by their time, so each excuses one.
+			tooFew := x.Code == xidContained && r.Time.Sub(x.Time) > containmentTime && *cmp.Or(c.Health.UncorrectedECC, new(uint64)) > uint64(x.Count)
+			if p.fatal(x.Code) || !tooFew {
+				l = l.afterXid(x.Xid, r.Time, p)
+			}
 			l.NextRecord = max(l.NextRecord, x.Sequence+1)
 		}
 	}

@@ -86,9 +86,9 @@ func (o occupancy) judge(u unit) Standing {
 	firstSight := known && before.Listed && !before.Stranger && !u.ListFailed
 
 	s := Standing{State: Free, Holders: o.holders[u.uuid]}
-	s.InUse = job != "" || stranger != "" || (u.ListFailed || u.card.Lost != "") && known && before.InUse
+	s.InUse = job != "" || stranger != "" || known && before.InUse && u.hidesUser(before)
 	if s.InUse && job == "" && len(s.Holders) == 0 {
-		stranger = cmp.Or(stranger, "it was in use when the driver last listed its processes")
+		stranger = cmp.Or(stranger, "it was in use, and errors from the driver leave open whether it still is")
 	}
 	switch s.Stranger = stranger != ""; {
 	case len(s.Holders) > 0:
@@ -104,7 +104,16 @@ func (o occupancy) judge(u unit) Standing {
 	return s
 }
 
-func (u *Usage) listedWhole() bool { return u.Listed && !u.ListFailed }
+// hidesUser reports whether an error may be all that keeps an earlier user from being seen.
+func (u unit) hidesUser(before unit) bool {
+	switch {
+	case u.card.Lost != "", u.ListFailed && !u.Listed:
+		return true
+	case u.Memory != nil && (before.Memory == nil || u.Memory.Free > before.Memory.Free):
+		return false // somebody has left, and the memory tells whether all have
+	}
+	return u.ListFailed || u.MemoryFailed && len(before.Processes) == 0
+}
 
 // attribute marks each process, and returns a job that has a right to be there and a process that has none.
 func (o occupancy) attribute(u unit) (job, stranger string) {
@@ -165,17 +174,18 @@ func (o occupancy) unaccounted(u unit) string {
 		return ""
 	}
 	limit := o.policy.IdleMemory
-	if slices.ContainsFunc(u.Processes, func(p Process) bool { return p.Bytes == nil }) {
-		limit = max(limit, o.policy.DesktopMemory) // it may well be theirs
+	// It may be that of processes of unknown size, or the reserve.
+	if slices.ContainsFunc(u.Processes, func(p Process) bool { return p.Bytes == nil }) || u.Listed && u.Memory.Used == nil {
+		limit = max(limit, o.policy.DesktopMemory)
 	}
 	// An old driver counts its reserve as used, so there the figure serves only when nothing else does.
 	switch used := u.unlistedBytes(); {
 	case used <= limit:
-	case u.ListFailed && len(o.holders[u.uuid]) == 0:
+	case (u.ListFailed || u.MemoryFailed) && len(o.holders[u.uuid]) == 0:
 		return fmt.Sprintf("%d MiB in use with no process that the driver will name", used/mebibyte)
-	case u.listedWhole() && u.Memory.Used != nil && len(u.Processes) == 0:
+	case u.Listed && !u.ListFailed && u.Memory.Used != nil && len(u.Processes) == 0:
 		return fmt.Sprintf("%d MiB in use with no process", used/mebibyte)
-	case u.listedWhole() && u.Memory.Used != nil:
+	case u.Listed && !u.ListFailed && u.Memory.Used != nil:
 		return fmt.Sprintf("%d MiB in use beyond what its processes hold", used/mebibyte)
 	}
 	return ""

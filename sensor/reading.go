@@ -112,10 +112,11 @@ type Capability struct{ Major, Minor int }
 
 // Usage is what occupies a card or a MIG instance.
 type Usage struct {
-	Memory     *Memory   `json:",omitempty"`
-	Processes  []Process `json:",omitempty"`
-	Listed     bool      `json:",omitempty"` // the driver gave its list of compute processes
-	ListFailed bool      `json:",omitempty"` // one of its lists gave an error, so Processes may lack some
+	Memory       *Memory   `json:",omitempty"`
+	Processes    []Process `json:",omitempty"`
+	Listed       bool      `json:",omitempty"` // the driver gave its list of compute processes
+	ListFailed   bool      `json:",omitempty"` // one of its lists gave an error, so Processes may lack some
+	MemoryFailed bool      `json:",omitempty"` // an error has left Memory, or its Used, unknown
 }
 
 // Memory is in bytes, from nvmlDeviceGetMemoryInfo_v2, else nvmlDeviceGetMemoryInfo.
@@ -146,16 +147,20 @@ type Process struct {
 
 // Health holds the driver's fault indicators. One that a card lacks reads as no fault.
 type Health struct {
-	CorrectedECC   *uint64 `json:",omitempty"` // nvmlDeviceGetTotalEccErrors, volatile
-	UncorrectedECC *uint64 `json:",omitempty"`
-	RemapFailed    bool    `json:",omitempty"` // nvmlDeviceGetRemappedRows
-	RemapPending   bool    `json:",omitempty"`
-	RetirePending  bool    `json:",omitempty"` // nvmlDeviceGetRetiredPagesPendingStatus
-	Recovery       int     `json:",omitempty"` // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
-	ClockReasons   uint64  `json:",omitempty"` // nvmlDeviceGetCurrentClocksEventReasons
-	SRAMThreshold  bool    `json:",omitempty"` // nvmlDeviceGetSramEccErrorStatus
-	Fabric         Fabric  `json:",omitempty"` // nvmlDeviceGetGpuFabricInfoV, else nvmlDeviceGetGpuFabricInfo
+	CorrectedECC   *uint64    `json:",omitempty"` // nvmlDeviceGetTotalEccErrors, volatile
+	UncorrectedECC *uint64    `json:",omitempty"`
+	RemapFailed    bool       `json:",omitempty"` // nvmlDeviceGetRemappedRows
+	RemapPending   bool       `json:",omitempty"`
+	RetirePending  bool       `json:",omitempty"` // nvmlDeviceGetRetiredPagesPendingStatus
+	Recovery       int        `json:",omitempty"` // NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
+	ClockReasons   uint64     `json:",omitempty"` // nvmlDeviceGetCurrentClocksEventReasons
+	SRAMThreshold  bool       `json:",omitempty"` // nvmlDeviceGetSramEccErrorStatus
+	Fabric         Fabric     `json:",omitempty"` // nvmlDeviceGetGpuFabricInfoV, else nvmlDeviceGetGpuFabricInfo
+	Unanswered     Unanswered `json:",omitzero"`
 }
+
+// Unanswered marks the indicators for which a reader has had nothing but errors.
+type Unanswered struct{ Remap, Recovery, SRAM, Fabric bool }
 
 // Fabric is how far the fabric manager has come with a card behind an NVSwitch. CUDA fails until it has completed.
 type Fabric string

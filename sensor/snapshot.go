@@ -87,6 +87,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 		c.Score = p.score(c)
 		users.judgeCard(c)
 		c.noteXids(r, p, before[c.Key()])
+		c.recall(before[c.Key()])
 		c.warn()
 		stored := latchOf(c.Identity, claims.Latches)
 		latch := stored.after(r, c, p)

@@ -105,3 +105,24 @@ func TestEmptiedSettingsOfferNoExcludedCard(t *testing.T) {
 		return r.Has("gpu_status:bad_config"), ""
 	})
 }
+
+func TestPauseOutlivesRunDir(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "t4x2", quick).Schedule()
+	s := h.Start()
+	s.Await("gpu:2")
+	h.Run("pause")
+	require.NoError(t, os.Rename(h.Path("run"), h.Path("gone")))
+	rig.AwaitText(t, "until", func() string { return rig.Read(h.Path("run/pause.json")) })
+	require.True(t, s.Ask().Has("gpu_status:paused"))
+	require.Contains(t, h.Run("resume"), "resumed")
+	s.Await("gpu:2")
+}
+
+func TestLatchesThatUsersCanChangeWithholdEveryCard(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "t4x2")
+	require.NoError(t, os.MkdirAll(h.Path("run/faults"), 0o755))
+	require.NoError(t, os.Chmod(h.Path("run/faults"), 0o777))
+	require.Contains(t, h.Try("check").Stdout, "gpu 0 drained: cannot read the latched faults: "+h.Path("run/faults")+" can be written")
+}

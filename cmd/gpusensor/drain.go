@@ -71,6 +71,7 @@ func drain(h *local.Host, which, reason string) error {
 			fmt.Println("Its UUID is not known, so the drain holds for whichever card is at that bus id.")
 		}
 	}
+	refresh(h)
 	if !h.Condor && !gridengine.Assigns(h.Common) {
 		fmt.Println("Without assignment (gpusensor setup --assign) this only lowers the count: a job may still pick the card.")
 	}
@@ -134,8 +135,12 @@ func undrain(h *local.Host, which string) error {
 			fmt.Println("It stays failed: " + c.Lost)
 		}
 	}
+	refresh(h)
 	return nil
 }
+
+// refresh lets the next command find a change. A sensor that does not hear finds it at its next reading.
+func refresh(h *local.Host) { _ = h.Tell(socket.Request{Kind: socket.Refresh}) }
 
 // clearLatches returns the fault that each card had. Only with no sensor to ask does it write the records itself.
 func clearLatches(h *local.Host, cards []sensor.Card) (faults []string, err error) {

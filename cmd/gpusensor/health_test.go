@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 	"strconv"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -104,4 +106,31 @@ func TestDesktop(t *testing.T) {
 	h.Configure()
 	h.Change("gpu 1 graphics=%d:9216", rig.Process(t, "blender").Pid)
 	require.Contains(t, h.Run("show"), "(blender) belongs to no job")
+}
+
+func TestErrorsClearNoFault(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "h100x8", quick)
+	h.Change("gpu 0 fabric=2\ngpu 1 sram_threshold=1\ngpu 2-3 used=30000\ndriver trace=1")
+	s := h.Start()
+	s.Await("gpu:4")
+	h.Change("gpu 0 unknown=Fabric\ngpu 1 unknown=SramEcc\ngpu 2 unknown=MemoryInfo\ngpu 3 unknown=MemoryInfo_v2")
+	require.NoError(t, syscall.Kill(s.Workers()[0], syscall.SIGKILL))
+	rig.AwaitText(t, "nvmlInit", func() string { return strings.Replace(rig.Read(h.Path("host.calls")), "nvmlInit", "", 1) })
+	awaitReadings(t, h, 3)
+	require.Equal(t, "4", s.Await("gpu_status:degraded").Get("gpu"))
+	h.Change("gpu * unknown= fabric=3 sram_threshold=0 used=0")
+	s.Await("gpu:8")
+}
+
+func TestOneFailingListDoesNotWithholdAnEmptyCard(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"470.256.02", "580.65.06"} {
+		h, miner := rig.NewHost(t, "a100x2", quick), rig.Process(t, "miner")
+		h.Change("driver version=%s\ngpu * unknown=MPSCompute\ngpu 0 compute=%d:100", version, miner.Pid)
+		s := h.Start()
+		s.Await("gpu:1", "gpu.0.state:busy")
+		require.NoError(t, miner.Kill())
+		s.Await("gpu:2")
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/cmd/internal/socket"
 	"gpusensor/cmd/internal/store"
+	"gpusensor/sensor"
 )
 
 // releaseMargin is added to the interval, within which a sensor notices a pause.
@@ -31,10 +32,12 @@ func (a *app) pauseCommand() *cobra.Command {
 				return usagef("--for must be longer than the sensor's interval of %v", h.Interval)
 			}
 			until := time.Now().Add(time.Duration(length))
-			if err := store.SavePause(h.Run(), store.Pause{By: operator(), Until: until}); err != nil {
-				return explainDenial(err)
+			pause := store.Pause{By: operator(), Until: until}
+			// Either will do: a sensor that does not hear finds the file, and one that does needs none.
+			storeErr := store.SavePause(h.Run(), pause)
+			if err := h.Tell(socket.Request{Kind: socket.Pause, Pause: &pause}); err != nil && storeErr != nil {
+				return explainDenial(storeErr)
 			}
-			_, _ = h.Order(socket.Request{Kind: socket.Refresh}) // a sensor that does not hear this finds the pause by itself
 			wait := h.Interval + h.Timeout + releaseMargin
 			ctx, cancel := context.WithTimeout(context.Background(), wait)
 			defer cancel()
@@ -61,11 +64,15 @@ func (a *app) resumeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			const notPaused = "not paused"
 			outcome := "resumed: cards are offered again from the next reading on"
-			if store.Paused(h.Run()) == nil {
-				outcome = "not paused"
+			if store.Paused(h.Run()) == nil && (!h.Running || h.Latest.Snapshot.Driver.Status != sensor.Paused) {
+				outcome = notPaused
 			}
 			if err := store.RemovePause(h.Run()); err != nil {
+				return explainDenial(err)
+			}
+			if err := h.Tell(socket.Request{Kind: socket.Pause}); err != nil && !errors.Is(err, socket.ErrNoSensor) && outcome != notPaused {
 				return explainDenial(err)
 			}
 			fmt.Println(outcome)

@@ -119,6 +119,8 @@ struct call enter(const char *function, int gpu, int instance)
 		c.ret = NVML_ERROR_TIMEOUT;
 	if (STRIKES(forbidden))
 		c.ret = NVML_ERROR_NO_PERMISSION;
+	if (STRIKES(reset))
+		c.ret = NVML_ERROR_RESET_REQUIRED;
 	c.host = current_host();
 	c.gpu = find(c.host, gpu);
 	if (c.gpu && instance >= 0)

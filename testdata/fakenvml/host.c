@@ -22,7 +22,7 @@ struct field {
 static const struct field trouble_fields[] = {
 	STRING(trouble, hang), STRING(trouble, wedge), STRING(trouble, stuck), STRING(trouble, crash),
 	STRING(trouble, unsupported), STRING(trouble, unknown), STRING(trouble, timeout), STRING(trouble, forbidden),
-	NUMBER(trouble, delay_us), {0}};
+	STRING(trouble, reset), NUMBER(trouble, delay_us), {0}};
 
 static const struct field host_fields[] = {
 	STRING(host, version), NUMBER(host, cuda), NUMBER(host, init), NUMBER(host, print), NUMBER(host, trace), {0}};

@@ -20,7 +20,7 @@ struct instance {
 /* What can go wrong in a call: each names a function, or is "*" for all. */
 struct trouble {
 	char hang[TEXT], wedge[TEXT], stuck[TEXT], crash[TEXT], unsupported[4 * TEXT], unknown[4 * TEXT];
-	char timeout[4 * TEXT], forbidden[4 * TEXT];
+	char timeout[4 * TEXT], forbidden[4 * TEXT], reset[4 * TEXT];
 	long delay_us;
 };
 

@@ -126,13 +126,13 @@ PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2, 'C')
 PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, 'G')
 PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, 'M')
 
-static nvmlMemory_v2_t memory(const struct call *c, int instance)
+static nvmlMemory_v2_t memory(const struct call *c)
 {
 	nvmlMemory_v2_t m = {nvmlMemory_v2, c->gpu->mib * MIB, c->gpu->reserved * MIB, 0, c->gpu->used * MIB};
 	if (c->instance)
 		m = (nvmlMemory_v2_t){nvmlMemory_v2, c->instance->mib * MIB, 0, 0, 13 * MIB};
 	for (const struct process *p = c->gpu->processes; p < c->gpu->processes + c->gpu->process_count; p++)
-		if (p->mib > 0 && present(p, instance))
+		if (p->mib > 0 && present(p, -1) && (!c->instance || c->gpu->instances[p->instance].id == c->instance->id))
 			m.used += p->mib * MIB;
 	if (m.used > m.total - m.reserved)
 		m.used = m.total - m.reserved;
@@ -143,7 +143,7 @@ static nvmlMemory_v2_t memory(const struct call *c, int instance)
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out)
 {
 	ENTER_DEVICE;
-	nvmlMemory_v2_t m = memory(&c, INSTANCE_OF(device));
+	nvmlMemory_v2_t m = memory(&c);
 	RETURN(out, ((nvmlMemory_t){m.total, m.free, m.used + m.reserved}));
 }
 
@@ -344,7 +344,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *ou
 	ENTER_DEVICE;
 	if (out->version != nvmlMemory_v2)
 		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-	RETURN(out, memory(&c, INSTANCE_OF(device)));
+	RETURN(out, memory(&c));
 }
 
 nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t device, unsigned *out)

@@ -34,6 +34,7 @@ type judge struct {
 	warning  string // about the paths that the sensor depends on
 	kernel   kernellog.Log
 	latches  store.Latches
+	pause    *store.Pause
 	jobs     spool.Reader
 	orders   []socket.Order // waiting for a reading
 
@@ -72,8 +73,7 @@ func (j *judge) step(ctx context.Context) {
 	case <-j.ticks.C:
 		j.tick()
 	case order := <-j.server.Orders:
-		j.orders = append(j.orders, order)
-		j.ask()
+		j.accept(order)
 	case result := <-j.worker.Results:
 		j.take(result)
 	}
@@ -92,6 +92,7 @@ func (j *judge) tick() {
 		j.warning = cmp.Or(j.warning, j.binaryWarning())
 		j.log.trouble("commands cannot reach the sensor", j.server.Listen(run))
 		if j.snapshot == nil {
+			j.pause = store.LoadPause(run)
 			if earlier := store.Latest(run); earlier != nil {
 				j.snapshot = earlier.Snapshot.Recollection()
 			}
@@ -116,7 +117,7 @@ func (j *judge) binaryWarning() string {
 
 func (j *judge) ask() {
 	req := worker.NewRequest(j.settings)
-	req.Condor, req.Thorough = j.origin.Condor, len(j.orders) > 0
+	req.Condor, req.Thorough, req.Pause = j.origin.Condor, len(j.orders) > 0, j.pause
 	if s := j.snapshot; s != nil && s.Status != "" && s.Status != sensor.NoGPU {
 		req.Lacking = len(s.Cards) > 0 && s.Driver.Down() || slices.ContainsFunc(s.Cards, func(c sensor.Card) bool { return c.Lost != "" })
 	}
@@ -168,6 +169,9 @@ func (j *judge) publish() {
 func (j *judge) record() {
 	j.log.changes(j.snapshot)
 	err := j.latches.Save(j.settings.Run())
+	if err == nil && j.pause.Reading() != nil && store.LoadPause(j.settings.Run()) == nil {
+		err = store.SavePause(j.settings.Run(), *j.pause)
+	}
 	if j.scheduled() && err == nil {
 		err = store.Publish(j.settings.Run(), j.view.published)
 	}

@@ -4,9 +4,21 @@ import (
 	"slices"
 
 	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/store"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/sensor"
 )
+
+// accept has an order wait for a reading.
+func (j *judge) accept(order socket.Order) {
+	if order.Kind == socket.Pause {
+		if j.pause = order.Pause; j.pause == nil {
+			j.log.trouble(unwritable, store.RemovePause(j.settings.Run())) // which record may just have made good
+		}
+	}
+	j.orders = append(j.orders, order)
+	j.ask()
+}
 
 // dueOrders takes the orders that a result settles: a failure settles all, and a reading those that came before it began.
 func (j *judge) dueOrders(result worker.Result) (due []socket.Order) {

@@ -3,6 +3,7 @@ package local
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -72,6 +73,14 @@ func (h *Host) findSensor() {
 // Order gives the sensor a request that it answers after a reading. With none running, the error is socket.ErrNoSensor.
 func (h *Host) Order(req socket.Request) (socket.Reply, error) {
 	return socket.Ask(h.Run(), req, 2*h.Timeout+lookTime) // another reading may be under way
+}
+
+// Tell is Order for a request whose reply does not matter, and waits only briefly for it.
+func (h *Host) Tell(req socket.Request) error {
+	if _, err := socket.Ask(h.Run(), req, lookTime); !errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	return nil
 }
 
 // Snapshot returns the running sensor's snapshot if there is one and probe is false, and else

@@ -55,7 +55,7 @@ while [ ! -e /w/finish.$1 ]; do sleep 0.2; done
 		rig.Must(t, p.script("stop"))
 	})
 	require.NoError(t, os.Mkdir(p.Path("run"), 0o755))
-	rig.Write(t, p.dir+"/hook", "chown -R 0:0 sim gpusensor; chown 4243:4243 sim/run\n", 0o644)
+	rig.Write(t, p.dir+"/hook", "chown -R 0:0 sim gpusensor; chown 0:0 .; chmod 1777 .; chown 4243:4243 sim/run\n", 0o644)
 	start := p.script("start", p.dir+"/gpus.conf")
 	start.Env = append(start.Env, "POOL_HOOK="+p.dir+"/hook")
 	rig.Must(t, start)

@@ -113,6 +113,7 @@ func TestJobIsKeptFromEachKindOfDeadCard(t *testing.T) {
 	second.waits()
 	h.Change("gpu 1 fabric=3")
 	require.Equal(t, uuid(1), second.started().devices)
+	c.awaitValue("node1", "gpu.1.state=job")
 	third := c.submit("-l", "gpu=1")
 	third.waits()
 	c.on("node1", rig.Binary, "undrain", "3", "--config", c.settings)

@@ -175,7 +175,7 @@ func (r *run) findBinary() (err error) {
 func (r *run) checkPaths(binary string) error {
 	trust := store.Trust{Common: r.cell.Common, ForRoot: true}
 	launchers := filepath.Dir(r.sensorPath())
-	for _, path := range []string{binary, r.record.Settings, r.cell.Common, launchers, r.sensorPath(), filepath.Join(r.cell.Common, gridengine.PrologLauncher)} {
+	for _, path := range []string{binary, r.record.Settings, filepath.Join(r.cell.Common, "bootstrap"), launchers, r.sensorPath(), filepath.Join(r.cell.Common, gridengine.PrologLauncher)} {
 		if err := trust.Check(path); path != "" && store.Untrusted(err) {
 			return fmt.Errorf("every host trusts %s as root, but %w", path, err)
 		}

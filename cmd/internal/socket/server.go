@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -202,7 +203,7 @@ func decode(r io.Reader) (req Request, err error) {
 		return req, fmt.Errorf("expected a JSON request of at most %d KiB: %w", maxRequest>>10, err)
 	case req.Version != version:
 		return req, fmt.Errorf("the sensor speaks version %d, not %d: restart it", version, req.Version)
-	case req.Kind != Look && req.Kind != Refresh && req.Kind != Clear:
+	case !slices.Contains([]Kind{Look, Refresh, Clear, Pause}, req.Kind):
 		return req, fmt.Errorf("the sensor does not know the request %.40q: restart it", req.Kind)
 	}
 	return req, nil

@@ -25,13 +25,15 @@ const (
 	Look    Kind = "look"
 	Refresh Kind = "refresh"
 	Clear   Kind = "clear"
+	Pause   Kind = "pause"
 )
 
 // Request is what a command asks of the sensor.
 type Request struct {
-	Version int      `json:"version"`
-	Kind    Kind     `json:"kind"`
-	Cards   []string `json:"cards,omitempty"` // the UUIDs or bus ids whose latches to clear
+	Version int          `json:"version"`
+	Kind    Kind         `json:"kind"`
+	Cards   []string     `json:"cards,omitempty"` // the UUIDs or bus ids whose latches to clear
+	Pause   *store.Pause `json:"pause,omitempty"` // nil to resume
 }
 
 // Reply has an error, or the field that suits the request.

@@ -38,11 +38,15 @@ var systemOwner = sync.OnceValue(func() int {
 
 // trustedGroup accepts root's group, an owner's private group, and syslog's, which may write /var/log on Ubuntu.
 func trustedGroup(gid, owner int) bool {
-	if gid == 0 || gid == owner {
+	if gid == 0 {
 		return true
 	}
-	group, err := user.LookupGroup("syslog")
-	return err == nil && group.Gid == strconv.Itoa(gid)
+	group, err := user.LookupGroupId(strconv.Itoa(gid))
+	if err != nil {
+		return false
+	}
+	account, err := user.LookupId(strconv.Itoa(owner))
+	return group.Name == "syslog" || err == nil && group.Name == account.Username
 }
 
 var (

@@ -18,10 +18,17 @@ type Pause struct {
 
 const pauseFile = "pause.json"
 
-// Paused returns what to report in place of a reading, or nil if no pause is in force.
-// A damaged record is no pause, since it could never end by itself.
-func Paused(run Dir) *sensor.Reading {
+// LoadPause returns the stored pause, or nil. A damaged record is none, since it could never end by itself.
+func LoadPause(run Dir) *Pause {
 	p, _ := Load[Pause](run, pauseFile)
+	return p
+}
+
+// Paused returns what to report in place of a reading, or nil if no stored pause is in force.
+func Paused(run Dir) *sensor.Reading { return LoadPause(run).Reading() }
+
+// Reading is Paused for this pause, which may be nil.
+func (p *Pause) Reading() *sensor.Reading {
 	now := time.Now()
 	if p == nil || !now.Before(p.Until) {
 		return nil

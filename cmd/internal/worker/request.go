@@ -14,6 +14,8 @@ const slowIntervals = 12
 type Request struct {
 	Setup
 	Interval, Timeout, Window time.Duration
+	// Pause holds whether or not it is stored.
+	Pause *store.Pause
 	// Thorough has the figures that change slowly read too.
 	Thorough bool
 	// Lacking says that a card or the driver is missing, which a new worker might find.

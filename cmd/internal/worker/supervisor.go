@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -137,7 +138,7 @@ func (s *Supervisor) run(ctx context.Context) {
 func (s *Supervisor) take(ctx context.Context, req Request) {
 	req.CountBus = req.Lacking || time.Since(s.counted) >= countIntervals*req.Interval
 	// The first worker runs even in a pause, for the bus alone.
-	if paused := store.Paused(req.Run); paused != nil && s.answered {
+	if paused := cmp.Or(req.Pause.Reading(), store.Paused(req.Run)); paused != nil && s.answered {
 		s.asked, s.next = time.Now(), nil
 		s.report(ctx, *paused) // first, so that the offer is withdrawn before pause returns
 		s.dismiss()
