@@ -69,7 +69,7 @@ func TestVerifyScriptFindsADifference(t *testing.T) {
 			rig.Write(t, h.Path("stock"), "#!/bin/sh\necho '"+c.stock+"'\n", 0o755)
 			load, device := "compute=$$:900 util=100 period_ms=4000 duty=30", "GPU-a0000000-5151"
 			if c.host == "mig" {
-				load, device = "compute=$$:900:1", "MIG-a0000000-0001"
+				load, device = "compute=$$:900:0", "MIG-a0000000-0000"
 			}
 			cmd := rig.Command(t, filepath.Join(rig.Root, "scripts/verify-gpu"), rig.Binary, "--window", "4", "--stock", h.Path("stock"),
 				"--setting", `nvml_library = "`+h.Path("libnvidia-ml.so.1")+`"`, "--setting", `sysfs_root = "`+h.Dir+`"`,
