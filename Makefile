@@ -11,7 +11,7 @@ GO_LDFLAGS := -X main.version=$(VERSION) -extldflags=-Wl,-z,lazy
 TAGS := cluster,bench,manual
 FUZZ_TIME ?= 20s
 
-.PHONY: build fake demo install test test-cluster test-release lint fuzz bench soak dist clean
+.PHONY: build fake demo install test test-cluster test-release lint apidiff fuzz bench bench-cell soak dist clean
 
 build:
 	go build -ldflags '$(GO_LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
@@ -41,16 +41,25 @@ lint:
 	scripts/install-tools.sh $(TOOLS) lint
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/linter/bin/golangci-lint run --build-tags $(TAGS)
-	shellcheck .ci/run scripts/*.sh cmd/internal/setup/*.sh
+	shellcheck .ci/run scripts/*.sh cmd/internal/gridengine/setup/*.sh
+
+apidiff:
+	scripts/install-tools.sh $(TOOLS) apidiff
+	scripts/apidiff.sh $(TOOLS)
 
 fuzz:
 	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "$$(dirname $$file)"; done
 
-bench:
+bench: bench-cell
 	scripts/install-tools.sh $(TOOLS) gridengine
-	go test -run '^$$' -bench . ./cmd/internal/cluster
+	go test -run '^$$' -bench . ./cmd/internal/gridengine/cluster
 	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 30m ./cmd/internal/bench $(BENCH)
+
+# The cells are mostly idle, so each benchmark runs all of its cells at once.
+bench-cell:
+	scripts/install-tools.sh $(TOOLS) gridengine
+	go test -tags cluster,bench -run '^TestBench' -count=1 -v -parallel 8 -timeout 30m ./cmd/internal/schedtest $(BENCH_CELL)
 
 soak:
 	go test -tags bench -run Soak -count=1 -v -timeout 30m ./cmd/internal/bench $(SOAK)

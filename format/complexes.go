@@ -44,9 +44,9 @@ func Complexes(o Options, cards int, models []string) []Complex {
 		switch {
 		case v.name == modelName:
 			for _, model := range models {
-				complexes = append(complexes, v.complex(modelValue(model)))
+				complexes = append(complexes, v.complex(family(v.name)+model))
 			}
-		case v.card == nil:
+		case v.card == nil && v.counts == nil:
 			complexes = append(complexes, v.complex(v.name))
 		}
 	}
@@ -61,9 +61,10 @@ func Complexes(o Options, cards int, models []string) []Complex {
 }
 
 var (
-	cardIndex = regexp.MustCompile(`\.[0-9]+\.`)
-	modelForm = regexp.MustCompile(`^gpu\.[a-z0-9_]+$`)
-	byName    = sync.OnceValue(func() map[string]value {
+	cardIndex   = regexp.MustCompile(`\.[0-9]+\.`)
+	modelForm   = regexp.MustCompile(`^gpu\.[a-z0-9_]+$`)
+	profileForm = regexp.MustCompile(`^gpu_mig\.[a-z0-9._-]+$`)
+	byName      = sync.OnceValue(func() map[string]value {
 		index := map[string]value{}
 		for _, v := range (Options{Consumable: countName, PerDevice: true, Legacy: LegacySets()}).table() {
 			index[v.name] = v
@@ -72,9 +73,12 @@ var (
 	})
 )
 
+// General returns a name with N in place of a card's index.
+func General(name string) string { return cardIndex.ReplaceAllString(name, ".N.") }
+
 // Lookup returns the definition for any name that a sensor with this consumable might report.
 func Lookup(name, consumable string) (Complex, bool) {
-	v, ok := byName()[cardIndex.ReplaceAllString(name, ".N.")]
+	v, ok := byName()[General(name)]
 	switch {
 	case name == consumable:
 		v, ok = byName()[countName], true
@@ -82,6 +86,8 @@ func Lookup(name, consumable string) (Complex, bool) {
 		ok = false
 	case !ok && modelForm.MatchString(name):
 		v, ok = byName()[modelName], true
+	case profileForm.MatchString(name):
+		v, ok = byName()[profileName], true
 	}
 	return v.complex(name), ok
 }
@@ -90,6 +96,16 @@ func Lookup(name, consumable string) (Complex, bool) {
 func ModelIn(name string) (string, bool) {
 	_, other := byName()[name]
 	return strings.TrimPrefix(name, "gpu."), !other && modelForm.MatchString(name)
+}
+
+// ProfileIn returns the MIG profile that a name of the form gpu_mig.<profile> counts.
+func ProfileIn(name string) (string, bool) {
+	return strings.TrimPrefix(name, family(profileName)), profileForm.MatchString(name)
+}
+
+// ProfileComplex returns the definition that counts a MIG profile.
+func ProfileComplex(profile string) Complex {
+	return byName()[profileName].complex(family(profileName) + profile)
 }
 
 // Reserved reports whether a name already stands for something other than a count of cards.

@@ -28,6 +28,8 @@ type offerJSON struct {
 	Cards      int            `json:"cards"`
 	ByModel    map[string]int `json:"cards_by_model,omitempty"`
 	ShareBytes uint64         `json:"share_bytes"`
+	Part       float64        `json:"part_of_card,omitempty"`
+	ByProfile  map[string]int `json:"mig_instances_by_profile,omitempty"`
 }
 
 type cardJSON struct {
@@ -85,7 +87,7 @@ func WriteJSON(w io.Writer, p Page) error {
 		Version: jsonVersion, Timestamp: p.timestamp(), Host: p.Options.Host, Source: p.source(),
 		Status: string(s.Status), Reason: Printable(s.Reason), Warning: Printable(s.Warning),
 		Driver: Printable(s.Driver.Version), CUDA: cudaVersion(s.Driver),
-		Offer: offerJSON{s.Offer.Cards, s.Offer.ByModel, s.Offer.ShareBytes},
+		Offer: offerJSON{s.Offer.Cards, s.Offer.ByModel, s.Offer.ShareBytes, s.Offer.Part, s.Offer.ByProfile},
 		GPUs:  make([]cardJSON, len(s.Cards)),
 	}
 	for i := range s.Cards {

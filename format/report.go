@@ -8,7 +8,11 @@ import (
 	"gpusensor/sensor"
 )
 
-const capacityName = "gpu_capacity"
+const (
+	capacityName = "gpu_capacity"
+	// ShepherdsName is the load value that lists Options.Shepherds. It is for setup alone, and needs no complex.
+	ShepherdsName = "gpu_shepherds"
+)
 
 // Options choose the names in a report.
 type Options struct {
@@ -16,6 +20,7 @@ type Options struct {
 	Consumable string // the name of the card count; empty leaves it out
 	PerDevice  bool
 	Legacy     []string // of LegacySets
+	Shepherds  []string // the launchers for shepherd_cmd that the host can run
 }
 
 // table returns the values that the options call for, under the names that they give.
@@ -58,10 +63,8 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 	table := o.table()
 	for _, v := range table {
 		switch {
-		case v.name == modelName:
-			for _, model := range sortedModels(&s.Offer) {
-				line(strconv.Itoa(s.Offer.ByModel[model]), modelValue(model))
-			}
+		case v.counts != nil:
+			v.eachCount(&s.Offer, func(name, text string) { line(text, name) })
 		case v.name == capacityName:
 			line(capacity(s, table), v.name)
 		case v.offer != nil:
@@ -70,6 +73,7 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 			line(v.host(s), v.name)
 		}
 	}
+	line(joinWithin(o.Shepherds, "+"), ShepherdsName)
 	for i := range s.Cards {
 		index := strconv.Itoa(s.Cards[i].Index)
 		for _, v := range table {
@@ -96,10 +100,8 @@ func capacity(s *sensor.Snapshot, table []value) string {
 	}
 	for _, v := range table {
 		switch {
-		case v.name == modelName:
-			for _, model := range sortedModels(s.Capacity) {
-				add(modelValue(model), strconv.Itoa(s.Capacity.ByModel[model]))
-			}
+		case v.counts != nil:
+			v.eachCount(s.Capacity, add)
 		case v.offer != nil:
 			add(v.name, v.offer(s.Capacity))
 		case v.ceiling != nil:

@@ -96,15 +96,17 @@ func (t *table) heading() {
 	if len(s.Cards) == 0 {
 		return
 	}
-	offer := fmt.Sprintf("the scheduler is offered %s=%d", cmp.Or(t.Options.Consumable, "cards"), s.Offer.Cards)
-	for _, model := range sortedModels(&s.Offer) {
-		offer += fmt.Sprintf(" %s=%d", modelValue(model), s.Offer.ByModel[model])
+	offer := fmt.Sprintf("the scheduler is offered %s=%s", cmp.Or(t.Options.Consumable, "cards"), offerCount(&s.Offer))
+	for _, v := range values {
+		if v.counts != nil {
+			v.eachCount(&s.Offer, func(name, text string) { offer += " " + name + "=" + text })
+		}
 	}
 	if s.Offer.ShareBytes > 0 {
 		offer += " gpu_share=" + gibibytes(s.Offer.ShareBytes) + "G"
 	}
 	if s.Offer.Cautious {
-		offer += " (free cards only, as the prolog has just refused a job)"
+		offer += " (narrowed, since a job has just been refused)"
 	}
 	t.note("", "", offer)
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,28 +29,38 @@ type value struct {
 	card func(*sensor.Card) string // the name holds N
 	// offer reads what is on offer now for a report, and the host's capacity for complex_values.
 	offer func(*sensor.Offer) string
+	// counts is the same for a value whose name ends in a <word>.
+	counts func(*sensor.Offer) map[string]int
 	// ceiling, beside host, gives the most that the value can be.
 	ceiling func(*sensor.Snapshot) string
 }
 
 // Names in the table that stand for others.
 const (
-	countName = "gpu"
-	modelName = "gpu.<model>"
+	countName   = "gpu"
+	modelName   = "gpu.<model>"
+	profileName = "gpu_mig.<profile>"
 )
 
-func offerCount(o *sensor.Offer) string   { return strconv.Itoa(o.Cards) }
+func offerCount(o *sensor.Offer) string {
+	return decimal(new(math.Round(1000*(float64(o.Cards)+o.Part)) / 1000))
+}
+
 func cardCount(s *sensor.Snapshot) string { return strconv.Itoa(len(s.Cards)) }
 func hasCards(s *sensor.Snapshot) string  { return strconv.Itoa(min(1, len(s.Cards))) }
 
 var values = []value{
 	{
 		name: countName, kind: integer, relop: "<=", consumable: true, always: true, offer: offerCount,
-		unit: "cards", meaning: "The whole (not MIG) cards while each is `free` or `job`, else `gpu_free`. The `consumable` setting renames it.",
+		unit: "cards", meaning: "The whole (not MIG) cards while each is `free` or `job`, else `gpu_free`. Its fraction is the most that is left of a card that holds parts. The `consumable` setting renames it.",
 	},
 	{
-		name: modelName, kind: integer, relop: "<=", consumable: true,
-		unit: "cards", meaning: "The offer's cards of that model, and those granted to jobs that booked it. 0 for an installed model that is not on offer.",
+		name: modelName, kind: integer, relop: "<=", consumable: true, counts: func(o *sensor.Offer) map[string]int { return o.ByModel },
+		unit: "cards", meaning: "The offer's cards of that model. On a mixed host, all of them while each is `free` or booked under this name, else the `free` ones.",
+	},
+	{
+		name: profileName, kind: integer, relop: "<=", consumable: true, counts: func(o *sensor.Offer) map[string]int { return o.ByProfile },
+		unit: "instances", meaning: "The MIG instances of that profile, all of them while each is `free` or booked under this name, else the `free` ones. A `+` in a profile is written `_`.",
 	},
 	{
 		name: "gpu_share", kind: memory, relop: "<=", consumable: true, always: true,
@@ -209,6 +220,16 @@ func cudaLevel(s *sensor.Snapshot) string {
 	return strconv.Itoa(*s.Driver.CUDA/1000) + "." + strconv.Itoa(min(9, *s.Driver.CUDA%1000/10))
 }
 
-func sortedModels(o *sensor.Offer) []string { return slices.Sorted(maps.Keys(o.ByModel)) }
+// family returns the name of a value that ends in a <word>, without that.
+func family(name string) string {
+	prefix, _, _ := strings.Cut(name, "<")
+	return prefix
+}
 
-func modelValue(model string) string { return strings.Replace(modelName, "<model>", model, 1) }
+// eachCount yields the names and values that a value with counts stands for, sorted.
+func (v value) eachCount(o *sensor.Offer, yield func(name, text string)) {
+	counts := v.counts(o)
+	for _, word := range slices.Sorted(maps.Keys(counts)) {
+		yield(family(v.name)+word, strconv.Itoa(counts[word]))
+	}
+}

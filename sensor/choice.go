@@ -7,10 +7,12 @@ import (
 	"slices"
 )
 
-// Request is what a job asks for: whole cards or one slice.
+// Request is what a job asks for: whole cards, one slice by its size or as a part of a card, or MIG instances.
 type Request struct {
 	Cards      int
 	ShareBytes uint64
+	Part       float64
+	Instances  map[string]int // by profile, as in its complex's name
 	// Booked is how many of the cards must be of each model. For a slice it names the model.
 	Booked map[string]int
 	// Accepts, if not nil, tells which models will do.
@@ -18,14 +20,25 @@ type Request struct {
 	Least   Figures
 }
 
+// Empty reports whether the request is for no GPU.
+func (r Request) Empty() bool { return r.Cards == 0 && !r.slice() && len(r.Instances) == 0 }
+
+func (r Request) slice() bool { return r.ShareBytes > 0 || r.Part > 0 }
+
+// Suits reports whether a card is of the kind that the request wants, whatever its state.
+func (r Request) Suits(c *Card) bool {
+	return (r.Accepts == nil || r.Accepts(c.Model)) && c.Figures().meets(r.Least)
+}
+
 // Choose picks what to grant so as to keep the most room for later jobs, or says why it cannot.
 func (s *Snapshot) Choose(r Request) (Grant, error) {
-	suitable := s.cards(func(c *Card) bool {
-		return (r.Accepts == nil || r.Accepts(c.Model)) && c.Figures().meets(r.Least)
-	})
+	suitable := s.cards(r.Suits)
 	slices.SortStableFunc(suitable, weakerFirst)
-	if r.ShareBytes > 0 {
+	switch {
+	case r.slice():
 		return chooseSlice(suitable, r)
+	case len(r.Instances) > 0:
+		return chooseInstances(suitable, r)
 	}
 
 	free := slices.DeleteFunc(suitable, func(c *Card) bool { return !c.grantable() })
@@ -105,6 +118,7 @@ func group[K comparable](cards []*Card, key func(*Card) K) (groups [][]*Card) {
 
 // chooseSlice prefers a MIG instance, then a card that is already shared, and breaks into a whole card last.
 func chooseSlice(suitable []*Card, r Request) (Grant, error) {
+	bytesOf := func(c *Card) uint64 { return max(r.ShareBytes, uint64(r.Part*float64(c.size())), 1) }
 	var instance *Instance
 	var shared, whole *Card
 	for _, c := range suitable {
@@ -112,23 +126,43 @@ func chooseSlice(suitable []*Card, r Request) (Grant, error) {
 			continue
 		}
 		for i := range c.Instances {
-			if in := &c.Instances[i]; in.grantable() && in.size() >= r.ShareBytes && (instance == nil || in.size() < instance.size()) {
+			if in := &c.Instances[i]; r.Part == 0 && in.grantable() && in.holds() >= r.ShareBytes && (instance == nil || in.size() < instance.size()) {
 				instance = in
 			}
 		}
 		switch {
-		case c.Room < r.ShareBytes:
+		case c.Room < bytesOf(c):
 		case c.State == Free:
 			whole = cmp.Or(whole, c)
 		case shared == nil || c.Room < shared.Room:
 			shared = c
 		}
 	}
-	if instance != nil {
+	switch c := cmp.Or(shared, whole); {
+	case instance != nil:
 		return Grant{Devices: []string{instance.UUID}, ShareBytes: instance.size()}, nil
-	}
-	if c := cmp.Or(shared, whole); c != nil {
-		return Grant{Devices: []string{c.UUID}, ShareBytes: r.ShareBytes}, nil
+	case c != nil:
+		return Grant{Devices: []string{c.UUID}, ShareBytes: bytesOf(c), Part: r.Part}, nil
+	case r.Part > 0:
+		return Grant{}, fmt.Errorf("no card that suits the job has %g of its memory left", r.Part)
 	}
 	return Grant{}, fmt.Errorf("no slice of %d MiB is free on a card that suits the job", r.ShareBytes/mebibyte)
+}
+
+func chooseInstances(suitable []*Card, r Request) (Grant, error) {
+	grant, missing := Grant{Booked: r.Instances}, maps.Clone(r.Instances)
+	for _, c := range suitable {
+		for _, u := range c.units() {
+			if c.MIG && u.grantable() && missing[u.kind] > 0 {
+				missing[u.kind]--
+				grant.Devices, grant.ShareBytes = append(grant.Devices, u.uuid), min(cmp.Or(grant.ShareBytes, u.size()), u.size())
+			}
+		}
+	}
+	for _, profile := range slices.Sorted(maps.Keys(missing)) {
+		if n := r.Instances[profile]; missing[profile] > 0 {
+			return Grant{}, fmt.Errorf("the job needs %d of MIG profile %s, and the number that are free and suit it is %d", n, profile, n-missing[profile])
+		}
+	}
+	return grant, nil
 }

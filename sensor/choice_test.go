@@ -148,25 +148,26 @@ func TestGrantsAreSoundAndRefusalsJustified(t *testing.T) {
 	})
 }
 
-// This is what keeps a refused job from bouncing.
-func TestCautiousOfferCanAlwaysBeGranted(t *testing.T) {
-	seeded(t, func(t *rapid.T) {
-		r, p := drawHost(t), policy
-		p.Share = rapid.Bool().Draw(t, "share")
-		claims := Claims{Refusal: Refusal{Time: noon}}
-		for range 12 {
-			s := Decide(r, claims, p, nil)
-			if s.Offer.Cards > 0 {
-				_, err := s.Choose(Request{Cards: s.Offer.Cards, Booked: s.Offer.ByModel, Least: s.Offer.Figures})
-				require.NoError(t, err)
-			}
-			if s.Offer.ShareBytes > 0 {
-				_, err := s.Choose(Request{ShareBytes: s.Offer.ShareBytes, Least: s.Offer.Figures})
-				require.NoError(t, err)
-			}
-			if g, err := s.Choose(drawRequest(t)); err == nil {
-				claims.Jobs = append(claims.Jobs, granted("j", 0, g))
-			}
-		}
-	})
+func TestInstancesAndParts(t *testing.T) {
+	sharing := policy
+	sharing.Share = true
+	r := withInstances(reading("big", "t4"), 0, "1g.18gb", "1g.18gb", "1g.18gb+me")
+	s := Decide(r, Claims{}, sharing, nil)
+	for name, c := range map[string]struct {
+		request Request
+		want    Grant
+	}{
+		"by the size in the name": {Request{ShareBytes: 18e9}, Grant{Devices: []string{"0/0"}, ShareBytes: 16 * gib}},
+		"by profile":              {Request{Instances: map[string]int{"1g.18gb_me": 1}}, Grant{Devices: []string{"0/2"}, ShareBytes: 16 * gib, Booked: map[string]int{"1g.18gb_me": 1}}},
+		"two by profile":          {Request{Instances: map[string]int{"1g.18gb": 2}}, Grant{Devices: []string{"0/0", "0/1"}, ShareBytes: 16 * gib, Booked: map[string]int{"1g.18gb": 2}}},
+		"a part is of a card":     {Request{Part: 0.2}, Grant{Devices: []string{"1"}, ShareBytes: 3 * gib, Part: 0.2}},
+	} {
+		g, err := s.Choose(c.request)
+		require.NoError(t, err, name)
+		require.Equal(t, c.want, g, name)
+	}
+	_, err := s.Choose(Request{ShareBytes: 18e9 + 1})
+	require.ErrorContains(t, err, "no slice of")
+	_, err = s.Choose(Request{Instances: map[string]int{"1g.18gb": 3}})
+	require.ErrorContains(t, err, "needs 3 of MIG profile 1g.18gb, and the number that are free and suit it is 2")
 }

@@ -16,29 +16,39 @@ type Claims struct {
 	Refusal    Refusal
 }
 
-// Refusal is the last time that the prolog turned a job away.
+// Refusal is the last time that a job was turned away.
+//
+// Deprecated: give Terms to Snapshot.Offering. Only a Trouble counts, and withdraws the offer for two minutes.
 type Refusal struct {
 	Time time.Time `json:"time"`
 	// Trouble is set if the cause was not the cards, and would stop any other job too.
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// within also holds for a refusal just after now, which is when the reading began.
-func (r Refusal) within(d time.Duration, now time.Time) bool { return now.Sub(r.Time).Abs() < d }
+func (r Refusal) terms(now time.Time) Terms {
+	if now.Sub(r.Time).Abs() < 2*time.Minute {
+		return Terms{Trouble: r.Trouble}
+	}
+	return Terms{}
+}
 
-// Job is a live job, or one task of an array.
+// Job is a job, or one task of an array, that is live or still holds a grant.
 type Job struct {
 	ID     string
 	Groups []uint32 // the extra group ids that its processes carry
-	Grant  *Grant   // nil where no prolog ran
+	Grant  *Grant   // nil if it has none
+	// Survivor is a process that has outlived the job, or 0 while the job is live.
+	Survivor int
 }
 
-// Grant is what the prolog gave a job. It is empty for a CPU job.
+// Grant is what a job was given on this host.
 type Grant struct {
-	// Devices holds the UUIDs of whole cards, of one MIG instance, or of the card that holds a share.
+	// Devices holds the UUIDs of whole cards, of MIG instances, or of the card that holds a share.
 	Devices    []string `json:"devices,omitempty"`
 	ShareBytes uint64   `json:"share_bytes,omitempty"`
-	// Booked counts the cards for which the job also booked gpu.<model>.
+	// Part is set if the share was asked for, and booked, as a part of a card.
+	Part float64 `json:"part,omitempty"`
+	// Booked counts the devices that the job booked as gpu.<model> or gpu_mig.<profile>.
 	Booked map[string]int `json:"booked,omitempty"`
 }
 

@@ -48,37 +48,17 @@ func (f Figures) meets(least Figures) bool {
 }
 
 // largest returns, figure by figure, the most that any of the cards has.
-func largest(cards []*Card) Figures {
-	return combine(cards, func(a, b *float64) *float64 {
-		if a == nil || b != nil && *b > *a {
-			return b
-		}
-		return a
-	})
-}
-
-// smallest returns the figures that hold for every one of the cards.
-func smallest(cards []*Card) Figures {
-	return combine(cards, func(a, b *float64) *float64 {
-		if b == nil || a != nil && *b < *a {
-			return b
-		}
-		return a
-	})
-}
-
-func combine(cards []*Card, pick func(a, b *float64) *float64) (result Figures) {
-	for n, c := range cards {
+func largest(cards []*Card) (most Figures) {
+	for _, c := range cards {
 		f := c.Figures()
-		if n == 0 {
-			result = f
-		}
 		theirs := f.fields()
-		for i, ours := range result.fields() {
-			*ours = pick(*ours, *theirs[i])
+		for i, ours := range most.fields() {
+			if *ours == nil || *theirs[i] != nil && **theirs[i] > **ours {
+				*ours = *theirs[i]
+			}
 		}
 	}
-	return result
+	return most
 }
 
 // CoresPerSM returns the FP32 cores in one multiprocessor.

@@ -39,8 +39,6 @@ func (c *Card) unfit(r Reading, latched string, claims Claims, p Policy) (state 
 		return Drained, "compute mode is prohibited", true
 	case claims.Unreadable != "":
 		return Drained, claims.Unreadable, true
-	case claims.Refusal.Trouble != "" && claims.Refusal.within(outageTime, r.Time):
-		return Drained, "the prolog cannot work: " + claims.Refusal.Trouble, true
 	case c.Denied:
 		return Unknown, "no permission to open the card", true
 	case p.Untrusted:

@@ -19,34 +19,44 @@ type occupancy struct {
 
 // unit is what a job can be granted: a whole card, or a MIG instance.
 type unit struct {
-	card    *Card
-	uuid    string
-	profile string // empty for a whole card
+	card *Card
+	uuid string
+	kind string // the model or the profile, by which it can be booked
 	*Usage
 	*Standing
 }
 
 func (c *Card) units() []unit {
 	if !c.MIG {
-		return []unit{{c, c.UUID, "", &c.Usage, &c.Standing}}
+		return []unit{{c, c.UUID, c.Model, &c.Usage, &c.Standing}}
 	}
 	units := make([]unit, len(c.Instances))
 	for i := range c.Instances {
 		in := &c.Instances[i]
-		units[i] = unit{c, in.UUID, in.Profile, &in.Usage, &in.Standing}
+		units[i] = unit{c, in.UUID, profileWord(in.Profile), &in.Usage, &in.Standing}
 	}
 	return units
 }
 
-func newOccupancy(jobs []Job, p Policy, previous *Snapshot) occupancy {
+func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupancy {
 	o := occupancy{p, map[uint32]*Job{}, map[string][]Holder{}, map[string]unit{}}
+	kinds := map[string]string{}
+	for i := range cards {
+		for _, u := range cards[i].units() {
+			kinds[u.uuid] = u.kind
+		}
+	}
 	for i, job := range jobs {
 		for _, gid := range job.Groups {
-			o.byGroup[gid] = &jobs[i]
+			if job.Survivor == 0 || o.byGroup[gid] == nil { // an ended job's group may have been given out again
+				o.byGroup[gid] = &jobs[i]
+			}
 		}
-		if job.Grant != nil {
-			for _, uuid := range job.Grant.Devices {
-				o.holders[uuid] = append(o.holders[uuid], Holder{job.ID, job.Grant.ShareBytes})
+		if g := job.Grant; g != nil {
+			held := map[string]int{}
+			for _, uuid := range g.Devices {
+				held[kinds[uuid]]++
+				o.holders[uuid] = append(o.holders[uuid], Holder{job.ID, g.ShareBytes, g.Part, held[kinds[uuid]] <= g.Booked[kinds[uuid]], job.Survivor})
 			}
 		}
 	}
@@ -69,7 +79,7 @@ func (o occupancy) judgeCard(c *Card) {
 	switch {
 	case c.MIG:
 		c.State, c.Reason = MIG, fmt.Sprintf("%d of %d instances free", free, len(c.Instances))
-	case len(c.Holders) > 0 && c.Holders[0].ShareBytes > 0:
+	case c.State == InJob && len(c.Holders) > 0 && c.Holders[0].ShareBytes > 0:
 		c.State, c.Reason = Shared, fmt.Sprintf("%d MiB in shares, %s", c.sharedBytes()/mebibyte, c.Reason)
 		c.warnOfOverruns()
 	}
@@ -91,6 +101,9 @@ func (o occupancy) judge(u unit) Standing {
 		stranger = cmp.Or(stranger, "it was in use, and errors from the driver leave open whether it still is")
 	}
 	switch s.Stranger = stranger != ""; {
+	case len(s.Holders) > 0 && !slices.ContainsFunc(s.Holders, func(h Holder) bool { return h.Survivor == 0 }):
+		s.State, s.Stranger = Busy, true
+		s.Reason = fmt.Sprintf("job %s has ended, but its process %d lives on", s.Holders[0].Job, s.Holders[0].Survivor)
 	case len(s.Holders) > 0:
 		s.State, s.Reason = InJob, "granted to "+nameJobs(s.Holders)
 		if s.Stranger {

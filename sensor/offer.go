@@ -1,95 +1,152 @@
 package sensor
 
 import (
-	"maps"
+	"cmp"
+	"math"
 	"slices"
-	"time"
-)
-
-const (
-	// cautionTime is how long after a refusal the offer claims only what every grantable card has.
-	cautionTime = 10 * time.Minute
-	// outageTime is how long nothing is offered after the prolog could not work. Only the next job can show that it does again.
-	outageTime = 2 * time.Minute
 )
 
 // Offer is what the scheduler is told that it may hand out.
 //
-// Grid Engine books consumables at once but hears from the sensor rarely, and takes the smaller of
+// Grid Engine books consumables at once but hears from the sensor later, and takes the smaller of
 // the two. A count that dipped with every job would idle cards after each one and block
 // reservations, so cards in jobs stay in the offer for as long as the books are right.
 type Offer struct {
 	Cards      int
+	Part       float64        `json:",omitempty"` // the most that is left of a card that jobs hold parts of
 	ByModel    map[string]int `json:",omitempty"` // every installed model, 0 if it is not on offer
+	ByProfile  map[string]int `json:",omitempty"` // likewise for MIG instances
 	Models     []string       `json:",omitempty"` // those on offer, sorted
 	ShareBytes uint64
 	Figures
-	Cautious bool `json:",omitempty"` // the prolog refused a job a short while ago
+	Cautious bool `json:",omitempty"` // it is narrowed, since a job was refused a short while ago
 }
 
-func (s *Snapshot) offer(jobs []Job, cautious bool) Offer {
-	whole := s.cards(func(c *Card) bool { return !c.MIG })
-	uniform := !cautious && alike(whole)
-	offered := s.cards(func(c *Card) bool { return c.State == Free || uniform && c.State == InJob })
+// Turn says how a card that could serve whole or in shares is offered. The scheduler books the
+// two apart, so a report that offered it both ways could promise it twice.
+type Turn int
 
-	o := Offer{Cards: s.Count(Free), ByModel: s.countModels(offered), Cautious: cautious}
-	if !cautious && o.Cards+s.Count(InJob) == len(whole) {
+// The turns. AnyTurn tells what could be had, and is not for a scheduler.
+const (
+	AnyTurn Turn = iota
+	WholeTurn
+	ShareTurn
+)
+
+// Terms are what shapes an offer besides the cards.
+type Terms struct {
+	Turn Turn
+	// NoShares lets the shared cards run empty, for a job that waits for whole ones.
+	NoShares bool
+	// Refused holds the requests that were turned away a short while ago.
+	Refused []Request
+	// Trouble says why jobs cannot be admitted, if they cannot.
+	Trouble string
+}
+
+// Offering returns s with the offer that the terms call for.
+func (s *Snapshot) Offering(t Terms) *Snapshot {
+	offering := *s
+	offering.Offer = s.offer(t)
+	if t.Trouble != "" {
+		offering.Warning = cmp.Or(s.Warning, "no GPU is offered for a few scheduling runs: "+t.Trouble)
+	}
+	return &offering
+}
+
+func (s *Snapshot) offer(t Terms) Offer {
+	whole := s.cards(func(c *Card) bool { return !c.MIG })
+	uniform := alike(whole)
+	offered := s.cards(func(c *Card) bool { return c.State == Free || uniform && c.State == InJob })
+	o := Offer{Cards: s.Count(Free), ByModel: s.countModels(offered), Models: models(offered), Figures: largest(offered)}
+	o.FreeMemory = largest(s.cards(func(c *Card) bool { return c.State != Failed })).FreeMemory
+
+	// Parts are in the books too, but scattered ones add up to cards that no job could have.
+	inBooks := func(c *Card) bool { return c.State == Free || c.State == InJob || t.NoShares && c.holdsOnlyParts() }
+	if len(s.cards(inBooks)) == len(whole) {
 		o.Cards = len(whole)
 	}
-	if !cautious && !uniform {
-		s.addBooked(o.ByModel, jobs)
+	if !uniform {
+		o.ByModel = countBookable(o.ByModel, whole)
 	}
+	o.ByProfile = countBookable(s.noInstances(), s.cards(func(c *Card) bool { return c.MIG }))
+	s.offerSlices(&o, t)
 
-	slicesByModel := map[string]uint64{}
-	for i := range s.Cards {
-		if size := s.Cards[i].largestSlice(); size > 0 {
-			slicesByModel[s.Cards[i].Model] = max(slicesByModel[s.Cards[i].Model], size)
-		}
+	for _, r := range t.Refused {
+		s.narrow(&o, r)
 	}
-	sizes := slices.Sorted(maps.Values(slicesByModel))
-	if len(sizes) > 0 {
-		o.ShareBytes = sizes[len(sizes)-1]
-	}
-
-	o.Models, o.Figures = models(offered), largest(offered)
-	o.FreeMemory = largest(s.cards(func(c *Card) bool { return c.State != Failed })).FreeMemory
-	grantable := s.cards(func(c *Card) bool { return c.State == Free || c.largestSlice() > 0 })
-	if cautious && len(grantable) > 0 {
-		if o.Models, o.Figures = models(grantable), smallest(grantable); len(o.Models) > 1 {
-			o.Models = nil
-		}
-		if len(sizes) > 0 {
-			o.ShareBytes = sizes[0]
-		}
+	if t.Trouble != "" {
+		o.withdraw()
 	}
 	return o
 }
 
-// addBooked counts the cards that the scheduler has already taken off gpu.<model>.
-func (s *Snapshot) addBooked(byModel map[string]int, jobs []Job) {
-	held := map[string]*Card{}
-	for _, c := range s.cards(func(c *Card) bool { return c.State == InJob }) {
-		held[c.UUID] = c
-	}
-	for _, job := range jobs {
-		if job.Grant == nil {
-			continue
-		}
-		booked := maps.Clone(job.Grant.Booked)
-		for _, uuid := range job.Grant.Devices {
-			if c := held[uuid]; c != nil && booked[c.Model] > 0 {
-				booked[c.Model]--
-				byModel[c.Model]++
+// countBookable sets the count of each model or profile. That is all its units while the scheduler
+// has booked, under that name, each one that is not free. Otherwise it is the free ones.
+func countBookable(counts map[string]int, cards []*Card) map[string]int {
+	all, free, booked := map[string]int{}, map[string]int{}, map[string]int{}
+	for _, c := range cards {
+		for _, u := range c.units() {
+			all[u.kind]++
+			if u.State == Free {
+				free[u.kind]++
+			} else if u.State == InJob && len(u.Holders) > 0 && u.Holders[0].Booked {
+				booked[u.kind]++
 			}
 		}
 	}
+	for kind := range counts {
+		if counts[kind] = free[kind]; free[kind]+booked[kind] == all[kind] {
+			counts[kind] = all[kind]
+		}
+	}
+	return counts
+}
+
+func (s *Snapshot) offerSlices(o *Offer, t Terms) {
+	var spare *Card // the free card that shares may break into
+	for i := range s.Cards {
+		c := &s.Cards[i]
+		for _, in := range c.Instances {
+			if in.grantable() {
+				o.ShareBytes = max(o.ShareBytes, in.holds())
+			}
+		}
+		switch {
+		case c.Room == 0, t.NoShares:
+		case c.State == Free:
+			if spare == nil || c.Room > spare.Room {
+				spare = c
+			}
+		default:
+			if c.holdsParts() && t.Turn != ShareTurn {
+				o.Part = max(o.Part, c.partLeft())
+			}
+			if !c.holdsParts() || t.Turn != WholeTurn {
+				o.ShareBytes = max(o.ShareBytes, c.Room)
+			}
+		}
+	}
+	if spare == nil || t.Turn == WholeTurn || spare.Room <= o.ShareBytes {
+		return
+	}
+	if o.ShareBytes = spare.Room; t.Turn == ShareTurn {
+		// A share breaks into the weakest card that holds it, so the smaller ones may go too.
+		left := s.cards(func(c *Card) bool { return c.State == Free && c != spare && (c.Room == 0 || c.Room == spare.Room) })
+		o.Cards, o.ByModel = len(left), s.countModels(left)
+	}
+}
+
+// partLeft rounds down to a thousandth, so that what it says does fit.
+func (c *Card) partLeft() float64 {
+	return math.Floor(1000*float64(c.Room)/float64(c.Memory.Total)+1e-6) / 1000
 }
 
 // capacity is the same whatever runs on the host, so that it can be written into the scheduler's books.
 func (s *Snapshot) capacity(p Policy) *Offer {
 	working := s.cards(func(c *Card) bool { return c.State != Failed })
 	whole := s.cards(func(c *Card) bool { return c.State != Failed && !c.MIG })
-	o := &Offer{Cards: len(whole), ByModel: s.countModels(whole), Figures: largest(working)}
+	o := &Offer{Cards: len(whole), ByModel: s.countModels(whole), ByProfile: s.noInstances(), Figures: largest(working)}
 	o.FreeMemory = o.Memory
 	if alike(working) {
 		o.Models = models(working)
@@ -99,7 +156,9 @@ func (s *Snapshot) capacity(p Policy) *Offer {
 			o.ShareBytes += c.Memory.Total
 		}
 		for _, in := range c.Instances {
-			o.ShareBytes += in.size()
+			if o.ShareBytes += in.holds(); in.Profile != "" {
+				o.ByProfile[profileWord(in.Profile)]++
+			}
 		}
 	}
 	return o
@@ -147,16 +206,6 @@ func alike(cards []*Card) bool {
 		}
 	}
 	return len(models(cards)) <= 1 && len(sizes) <= 1
-}
-
-func (c *Card) largestSlice() uint64 {
-	size := c.Room
-	for _, in := range c.Instances {
-		if in.grantable() {
-			size = max(size, in.size())
-		}
-	}
-	return size
 }
 
 func (s Standing) grantable() bool { return s.State == Free && !s.Stranger }

@@ -1,6 +1,9 @@
 package sensor
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 func (c *Card) sharedBytes() (sum uint64) {
 	for _, h := range c.Holders {
@@ -34,4 +37,12 @@ func (c *Card) room(p Policy) uint64 {
 		return 0
 	}
 	return c.Memory.Total - min(c.sharedBytes(), c.Memory.Total)
+}
+
+func (c *Card) holdsParts() bool {
+	return slices.ContainsFunc(c.Holders, func(h Holder) bool { return h.Part > 0 })
+}
+
+func (c *Card) holdsOnlyParts() bool {
+	return c.State == Shared && !slices.ContainsFunc(c.Holders, func(h Holder) bool { return h.Part == 0 || h.Survivor != 0 })
 }

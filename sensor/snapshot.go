@@ -34,7 +34,10 @@ type Standing struct {
 // Holder is a job that was granted a card, an instance or a share.
 type Holder struct {
 	Job        string
-	ShareBytes uint64 `json:",omitempty"`
+	ShareBytes uint64  `json:",omitempty"`
+	Part       float64 `json:",omitempty"`
+	Booked     bool    `json:",omitempty"` // under the model's or the profile's name
+	Survivor   int     `json:",omitempty"` // as in Job
 }
 
 // Card is a device with all that the rules say of it.
@@ -63,6 +66,7 @@ type Snapshot struct {
 	Driver   Driver
 	Cards    []Card   `json:",omitempty"`
 	Excluded []string `json:",omitempty"` // bus ids, remembered for when the driver cannot name them
+	Profiles []string `json:",omitempty"` // of all MIG instances seen, as in their complexes' names
 	Offer    Offer
 	Capacity *Offer `json:",omitempty"` // what the working cards would offer if all were free
 }
@@ -75,12 +79,13 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	}
 	s := &Snapshot{Time: r.Time, Warning: r.Warning, Driver: r.Driver}
 	s.Cards, s.Excluded = roster(r, p, previous)
+	s.Profiles = profiles(s.Cards, previous.Profiles)
 
 	before := make(map[string]*Card, len(previous.Cards))
 	for i := range previous.Cards {
 		before[previous.Cards[i].Key()] = &previous.Cards[i]
 	}
-	users := newOccupancy(claims.Jobs, p, previous)
+	users := newOccupancy(s.Cards, claims.Jobs, p, previous)
 	for i := range s.Cards {
 		c := &s.Cards[i]
 		c.ScoreBy, c.Drain = p.ScoreBy, drainOf(c.Identity, claims.Drains)
@@ -101,7 +106,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	}
 
 	s.Status, s.Reason = s.status(r, p)
-	s.Offer = s.offer(claims.Jobs, claims.Refusal.within(cautionTime, r.Time))
+	s.Offer = s.offer(claims.Refusal.terms(r.Time))
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity(p)
 	}
@@ -114,7 +119,7 @@ func (s *Snapshot) Recollection() *Snapshot {
 	if s == nil {
 		return nil
 	}
-	kept := &Snapshot{Excluded: s.Excluded}
+	kept := &Snapshot{Excluded: s.Excluded, Profiles: s.Profiles}
 	for _, c := range s.Cards {
 		kept.Cards = append(kept.Cards, Card{Device: Device{Index: c.Index, Identity: c.Identity}, Standing: Standing{InUse: c.InUse}, LastXid: c.LastXid})
 	}

@@ -88,47 +88,6 @@ func TestWhoIsOnACard(t *testing.T) {
 	require.Equal(t, []string{"stranger on a granted card: process 3 (miner) belongs to no job"}, s.Cards[2].Warnings)
 }
 
-func TestOfferDipsOnlyWhenTheBooksAreWrong(t *testing.T) {
-	holds := func(booked map[string]int, uuids ...string) Claims {
-		return Claims{Jobs: []Job{granted("1.1", 100, Grant{Devices: uuids, Booked: booked})}}
-	}
-	o := Decide(reading("t4", "t4"), holds(nil, "0", "1"), policy, nil).Offer
-	require.Equal(t, []int{2, 2}, []int{o.Cards, o.ByModel["t4"]})
-	require.Equal(t, []string{"t4"}, o.Models)
-
-	drained := holds(nil, "0")
-	drained.Drains = map[string]Drain{"2": {}}
-	o = Decide(reading("t4", "t4", "t4"), drained, policy, nil).Offer
-	require.Equal(t, []int{1, 2}, []int{o.Cards, o.ByModel["t4"]})
-
-	mixed := reading("a100", "a100", "t4")
-	o = Decide(mixed, holds(nil, "0", "1"), policy, nil).Offer
-	require.Equal(t, map[string]int{"a100": 0, "t4": 1}, o.ByModel)
-	require.Equal(t, 3, o.Cards)
-	require.InDelta(t, 15*gib, *o.Memory, 0)
-	require.Equal(t, map[string]int{"a100": 1, "t4": 1}, Decide(mixed, holds(map[string]int{"a100": 1}, "0", "1"), policy, nil).Offer.ByModel)
-
-	o = Decide(reading("a100", "big"), holds(nil, "1"), policy, nil).Offer
-	require.InDelta(t, 40*gib, *o.Memory, 0, "one model in two sizes is a mixed host")
-}
-
-func TestOfferAfterARefusal(t *testing.T) {
-	r := reading("big", "l40s", "big")
-	claims := Claims{Jobs: []Job{granted("1.1", 100, Grant{Devices: []string{"2"}})}, Refusal: Refusal{noon.Add(-9 * time.Minute), "qstat is denied"}}
-	o := Decide(r, claims, policy, nil).Offer
-	require.Equal(t, 2, o.Cards)
-	require.Empty(t, o.Models)
-	require.Equal(t, []float64{45 * gib, 8.0, 19.5, 864.1}, []float64{*o.Memory, *o.Capability, *o.TFlops, *o.Bandwidth})
-
-	claims.Refusal.Time = noon.Add(-time.Minute)
-	require.Zero(t, Decide(r, claims, policy, nil).Offer.Cards, "the prolog would refuse every job")
-
-	claims.Refusal.Time = noon.Add(-10 * time.Minute)
-	o = Decide(r, claims, policy, nil).Offer
-	require.Equal(t, 3, o.Cards)
-	require.Equal(t, []string{"a100", "l40s"}, o.Models)
-}
-
 func TestScoreRanksAsUsersWould(t *testing.T) {
 	s := Decide(reading("t4", "v100", "a10", "a100", "l40s"), Claims{}, policy, nil)
 	for i := 1; i < len(s.Cards); i++ {

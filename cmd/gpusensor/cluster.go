@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/cluster"
 	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/cluster"
 )
 
 func (a *app) clusterCommand() *cobra.Command {

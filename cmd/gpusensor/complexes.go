@@ -16,7 +16,7 @@ func (a *app) complexesCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "complexes",
 		Short: "Print the complex definitions for the load values, as qconf -sc does",
-		Long: `Complexes defines gpu.<model> for this host's models, and gpu.N.* for its cards, or for 8 if it has none.
+		Long: `Complexes defines gpu.<model> and gpu_mig.<profile> for what this host has, and gpu.N.* for its cards, or for 8 if it has none.
 "gpusensor setup" does the same for a whole cell, and installs the result.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -33,7 +33,11 @@ func (a *app) complexesCommand() *cobra.Command {
 					cards = s.Cards[len(s.Cards)-1].Index + 1
 				}
 			}
-			return format.WriteComplexes(os.Stdout, format.Complexes(h.Report, cards, slices.Sorted(maps.Keys(s.Offer.ByModel))))
+			complexes := format.Complexes(h.Report, cards, slices.Sorted(maps.Keys(s.Offer.ByModel)))
+			for _, profile := range s.Profiles {
+				complexes = append(complexes, format.ProfileComplex(profile))
+			}
+			return format.WriteComplexes(os.Stdout, complexes)
 		},
 	}
 	cmd.Flags().IntVar(&cards, "gpus", 0, "define per-card values for `N` cards")

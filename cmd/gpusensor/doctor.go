@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/setup"
+	"gpusensor/cmd/internal/gridengine/setup"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/local"
-	"gpusensor/cmd/internal/prolog"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format"
 )
@@ -67,7 +67,7 @@ gets one report of this host's NVIDIA cards, until "quit" or the end of input.
 Settings come from the first of --config, $GPUSENSOR_CONFIG, /etc/gpusensor.toml and
 $SGE_ROOT/$SGE_CELL/common/gpusensor.toml. None is needed.
 
-The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check and prolog.`,
+The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check, shepherd and prolog.`,
 		Version:           release(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -78,7 +78,7 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(),
-		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.prologCommand(), a.condorCommand())
+		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.shepherdCommand(), a.prologCommand(), a.condorCommand())
 	return root
 }
 
@@ -99,8 +99,8 @@ func (a *app) finish(cmd *cobra.Command, err error) int {
 		return int(format.CheckUnknown)
 	}
 	warn(err.Error())
-	if cmd.Name() == "prolog" {
-		return prolog.Status(err)
+	if cmd.Name() == "prolog" || cmd.Name() == "shepherd" {
+		return assign.Status(err)
 	}
 	if _, usage := errors.AsType[usageError](err); usage || !a.running {
 		fmt.Fprintf(os.Stderr, "Try '%s --help'.\n", cmd.CommandPath())

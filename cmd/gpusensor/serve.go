@@ -8,10 +8,10 @@ import (
 
 	"golang.org/x/term"
 
+	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
 	"gpusensor/cmd/internal/gridengine/spool"
-	"gpusensor/cmd/internal/prolog"
 	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
@@ -31,10 +31,10 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 	}
 	d := daemon.Start(a.source(), origin, nil)
 	if origin.Common != "" {
-		go func() { d.Warn("jobs with a memory or file size limit cannot be given GPUs", prolog.Relay(origin)) }()
+		go func() { d.Warn("jobs with a memory or file size limit cannot be given GPUs", assign.Relay(origin)) }()
 	}
 	defer d.Stop()
-	sensor.Serve(os.Stdin, os.Stdout, func() []byte { return d.Current().Report })
+	sensor.Serve(os.Stdin, os.Stdout, d.Report)
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

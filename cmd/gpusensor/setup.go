@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/setup"
+	"gpusensor/cmd/internal/gridengine/setup"
 )
 
 func (a *app) setupCommand() *cobra.Command {
@@ -36,7 +36,7 @@ Run it as a manager, from the path that this binary has on the execution hosts. 
 	}
 	cmd.Flags().BoolVar(&o.Apply, "apply", false, "carry out the plan")
 	cmd.Flags().StringSliceVar(&o.Hosts, "hosts", nil, "set up only the hosts and @hostgroups in this comma-separated `LIST`")
-	cmd.Flags().BoolVar(&o.Assign, "assign", false, "install the prolog that gives each job its own GPUs")
+	cmd.Flags().BoolVar(&o.Assign, "assign", false, "give each job its own GPUs, through shepherd_cmd")
 	addChoice(cmd, &o.Rank, "rank", "set how the scheduler ranks hosts", setup.Ranks...)
 	cmd.Flags().BoolVar(&undo, "undo", false, "remove what setup added, and restore what it changed")
 	cmd.Flags().Var(&wait, "wait", "how long to wait for hosts to report (default: four load intervals and 20s)")

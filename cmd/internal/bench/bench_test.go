@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"os/exec"
-	"os/user"
 	"regexp"
 	"strconv"
 	"strings"
@@ -207,29 +206,4 @@ func BenchmarkScale(b *testing.B) {
 			b.ReportMetric(pssMiB(c.pid), "MiB")
 		})
 	}
-}
-
-// BenchmarkProlog is an upper bound on the prolog's own time: it includes a stand-in for qstat and
-// a whole reading of the fake library.
-func BenchmarkProlog(b *testing.B) {
-	h := rig.NewHost(b, "h100x8").Schedule()
-	me, err := user.Current()
-	require.NoError(b, err)
-	rig.Write(b, h.Path("default/common/act_qmaster"), "master\n", 0o644)
-	rig.Write(b, h.Path("default/common/bootstrap"), "admin_user "+me.Username+"\n", 0o644)
-	rig.Write(b, h.Path("bin/qstat"), "#!/bin/sh\necho '<JB_job_number><JB_hard_resource_list><r><CE_name>gpu</CE_name>"+
-		"<CE_doubleval>2</CE_doubleval></r></JB_hard_resource_list>'\n", 0o755)
-	addJobs(b, h, 64, 0)
-	job := h.Path("active_jobs/1.1")
-
-	var times []time.Duration
-	for range 100 {
-		rig.Write(b, job+"/environment", "", 0o644)
-		require.NoError(b, os.Remove(job+"/gpusensor.grant"))
-		cmd := h.Command("prolog", "--config", h.Settings())
-		cmd.Env = append(cmd.Env, "SGE_ROOT="+h.Dir, "SGE_JOB_SPOOL_DIR="+job, "PATH="+h.Path("bin"))
-		times = append(times, timeOf(b, cmd))
-		require.Equal(b, 2, strings.Count(rig.Read(job+"/environment"), "GPU-"))
-	}
-	b.ReportMetric(milli(median(times)), "ms")
 }

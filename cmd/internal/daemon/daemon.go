@@ -3,6 +3,7 @@ package daemon
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -19,6 +20,8 @@ const (
 	// firstReadingWait stays under the second that execd waits for a reply.
 	firstReadingWait = 800 * time.Millisecond
 	stopWait         = 500 * time.Millisecond
+	// longestReportInterval keeps a stall of execd from passing for its habit.
+	longestReportInterval = 2 * time.Minute
 )
 
 // Daemon is a running sensor.
@@ -28,6 +31,10 @@ type Daemon struct {
 	cancel     context.CancelFunc
 	stopped    chan struct{}
 	log        *journal
+
+	sharesTurn     atomic.Bool // in the last report
+	reported       time.Time   // when that was; it belongs to the caller of Report
+	reportInterval atomic.Int64
 }
 
 // Start begins sampling and returns at once. If observe is not nil, the judge calls it with each view.
@@ -40,7 +47,7 @@ func Start(source config.Source, origin store.Origin, observe func(*View)) *Daem
 	starting := sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: sensor.Starting}}
 	d.view.Store(newView(source.Defaults(), store.Published{
 		Origin: origin, Host: source.Host, Snapshot: *sensor.Decide(starting, sensor.Claims{}, sensor.Policy{}, nil),
-	}))
+	}, sensor.Terms{}))
 
 	read := make(chan struct{})
 	markRead := sync.OnceFunc(func() { close(read) })
@@ -51,6 +58,7 @@ func Start(source config.Source, origin store.Origin, observe func(*View)) *Daem
 		}
 	})
 	j := &judge{follower: config.Follower{Source: source}, origin: origin, log: d.log}
+	j.reportInterval = func() time.Duration { return time.Duration(d.reportInterval.Load()) }
 	j.server = socket.NewServer(func() []byte { return d.Current().look() })
 	j.post = func(v *View) {
 		d.view.Store(v)
@@ -76,7 +84,22 @@ func (d *Daemon) Current() *View {
 	if time.Until(v.expires) < 0 {
 		return v.expired()
 	}
+	if d.sharesTurn.Load() {
+		return v.forShares
+	}
 	return v
+}
+
+// Report returns the next reply to execd. Whose turn it is goes by chance, since strict turns would
+// starve one kind of job wherever the scheduler hears every second report.
+func (d *Daemon) Report() []byte {
+	now := time.Now()
+	if !d.reported.IsZero() {
+		d.reportInterval.Store(int64(min(now.Sub(d.reported), longestReportInterval)))
+	}
+	d.reported = now
+	d.sharesTurn.Store(rand.Float64() < d.view.Load().sharesChance)
+	return d.Current().Report
 }
 
 // Warn writes to the sensor's log.

@@ -20,7 +20,7 @@ func TestReportExpiresWithoutTheJudge(t *testing.T) {
 			Devices: []sensor.Device{{Identity: sensor.Identity{UUID: "GPU-1", Name: "Tesla T4"}, Celsius: new(40)}},
 		}
 		d := &Daemon{awaitFirst: func() {}}
-		d.view.Store(newView(settings, store.Published{Snapshot: *sensor.Decide(r, sensor.Claims{}, settings.Policy, nil)}))
+		d.view.Store(newView(settings, store.Published{Snapshot: *sensor.Decide(r, sensor.Claims{}, settings.Policy, nil)}, sensor.Terms{}))
 
 		time.Sleep(settings.Interval + settings.Timeout)
 		require.Contains(t, string(d.Current().Report), "n:gpu:1\nn:gpu.t4:1\n")

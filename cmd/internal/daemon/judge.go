@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/kernellog"
@@ -18,16 +19,22 @@ import (
 	"gpusensor/sensor"
 )
 
-const unwritable = "cannot write to run_dir"
+const (
+	unwritable = "cannot write to run_dir"
+	// watchTime is how soon the end of a job with a grant is noticed, and a waiting job tried again.
+	watchTime = 100 * time.Millisecond
+)
 
 // judge owns the host's state. All its fields belong to the goroutine that calls run.
 type judge struct {
-	origin store.Origin // zero for a sensor started by hand
-	post   func(*View)
-	log    *journal
-	server *socket.Server
-	worker *worker.Supervisor
-	ticks  *time.Timer
+	origin         store.Origin // zero for a sensor started by hand
+	post           func(*View)
+	log            *journal
+	server         *socket.Server
+	worker         *worker.Supervisor
+	ticks          *time.Timer
+	watch          <-chan time.Time // nil while there is nothing to watch
+	reportInterval func() time.Duration
 
 	follower config.Follower
 	settings config.Settings
@@ -38,6 +45,10 @@ type judge struct {
 	jobs     spool.Reader
 	orders   []socket.Order // waiting for a reading
 
+	cell
+	applications []application
+	refusals     assign.Refusals
+
 	reading  sensor.Reading // the latest, without its events
 	snapshot *sensor.Snapshot
 	view     *View
@@ -47,6 +58,8 @@ func (j *judge) scheduled() bool { return j.origin != store.Origin{} }
 
 func (j *judge) run(ctx context.Context) {
 	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
+	j.survey, j.surveyed = new(assign.Survey), make(chan *assign.Survey, 1)
+	j.demand.SharesChance = assign.EvenChance
 	for ctx.Err() == nil {
 		j.step(ctx)
 	}
@@ -76,6 +89,16 @@ func (j *judge) step(ctx context.Context) {
 		j.accept(order)
 	case result := <-j.worker.Results:
 		j.take(result)
+	case survey := <-j.surveyed:
+		j.learn(survey)
+	case <-j.watch:
+		j.watch = nil
+		if ended := j.jobs.Ended(); ended || len(j.applications) > 0 {
+			j.ask()
+		}
+	}
+	if j.watch == nil && len(j.applications)+len(j.jobs.Holdings()) > 0 {
+		j.watch = time.After(watchTime)
 	}
 }
 
@@ -88,6 +111,9 @@ func (j *judge) tick() {
 	run := j.settings.Run()
 	// Any other trouble with the two is reported when they are written.
 	j.warning = cmp.Or(local.Distrust("run_dir is not used", run.Make()), local.Distrust("the log goes to syslog", j.settings.CheckLog()))
+	if j.origin.Spool != "" {
+		j.followCell()
+	}
 	if j.scheduled() {
 		j.warning = cmp.Or(j.warning, j.binaryWarning())
 		j.log.trouble("commands cannot reach the sensor", j.server.Listen(run))
@@ -95,6 +121,7 @@ func (j *judge) tick() {
 			j.pause = store.LoadPause(run)
 			if earlier := store.Latest(run); earlier != nil {
 				j.snapshot = earlier.Snapshot.Recollection()
+				j.jobs.Recall(earlier.Holdings)
 			}
 		}
 	}
@@ -117,7 +144,7 @@ func (j *judge) binaryWarning() string {
 
 func (j *judge) ask() {
 	req := worker.NewRequest(j.settings)
-	req.Condor, req.Thorough, req.Pause = j.origin.Condor, len(j.orders) > 0, j.pause
+	req.Condor, req.Thorough, req.Pause = j.origin.Condor, len(j.orders)+len(j.applications) > 0, j.pause
 	if s := j.snapshot; s != nil && s.Status != "" && s.Status != sensor.NoGPU {
 		req.Lacking = len(s.Cards) > 0 && s.Driver.Down() || slices.ContainsFunc(s.Cards, func(c sensor.Card) bool { return c.Lost != "" })
 	}
@@ -130,9 +157,15 @@ func (j *judge) take(result worker.Result) {
 	if time.Since(result.Time) > j.settings.Interval+j.settings.Timeout {
 		j.decide(overdue(j.settings, result.Bus))
 	}
-	answer := j.carryOut(j.dueOrders(result))
-	j.publish()
-	answer()
+	// A failure settles every order, and a reading those that came before it began.
+	settles := func(order socket.Order) bool {
+		status := result.Driver.Status
+		return status != sensor.Starting && (status != sensor.OK || !result.Asked.Before(order.Came))
+	}
+	answerOrders, answerJobs := j.carryOut(settles), j.admit(settles)
+	j.publish() // first, so that whoever has an answer finds the report agreeing
+	answerOrders()
+	answerJobs()
 	j.record()
 }
 
@@ -152,16 +185,20 @@ func (j *judge) decide(r sensor.Reading) {
 			j.latches.Set(c.Identity, *c.Latch)
 		}
 	}
+	j.noteFreeCards()
 	j.reading = r
 	j.reading.Xids = nil
 }
 
 // publish makes the snapshot what execd and commands are told.
 func (j *judge) publish() {
-	j.view = newView(j.settings, store.Published{
+	settings, terms := j.settings, j.refusals.Terms()
+	settings.Report.Shepherds, terms.NoShares = j.shepherds, j.demand.Waiting != ""
+	j.view = newView(settings, store.Published{
 		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
-		Latches: j.latches.Held(), Snapshot: *j.snapshot,
-	})
+		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Snapshot: *j.snapshot,
+	}, terms)
+	j.view.sharesChance = j.chanceOfShares()
 	j.post(j.view)
 }
 

@@ -5,13 +5,16 @@ import (
 
 	"gpusensor/cmd/internal/socket"
 	"gpusensor/cmd/internal/store"
-	"gpusensor/cmd/internal/worker"
 	"gpusensor/sensor"
 )
 
 // accept has an order wait for a reading.
 func (j *judge) accept(order socket.Order) {
-	if order.Kind == socket.Pause {
+	switch order.Kind {
+	case socket.Admit:
+		j.receive(order)
+		return
+	case socket.Pause:
 		if j.pause = order.Pause; j.pause == nil {
 			j.log.trouble(unwritable, store.RemovePause(j.settings.Run())) // which record may just have made good
 		}
@@ -20,31 +23,24 @@ func (j *judge) accept(order socket.Order) {
 	j.ask()
 }
 
-// dueOrders takes the orders that a result settles: a failure settles all, and a reading those that came before it began.
-func (j *judge) dueOrders(result worker.Result) (due []socket.Order) {
-	var waiting []socket.Order
+// carryOut changes the state as the orders that a reading settles say, and returns the function that answers them.
+func (j *judge) carryOut(settles func(socket.Order) bool) (answer func()) {
+	var due, waiting []socket.Order
+	var replies []socket.Reply
 	for _, order := range j.orders {
-		if status := result.Driver.Status; status == sensor.Starting || status == sensor.OK && result.Asked.Before(order.Came) {
+		if !settles(order) {
 			waiting = append(waiting, order)
-		} else {
-			due = append(due, order)
+			continue
 		}
+		var reply socket.Reply
+		if order.Kind == socket.Clear {
+			reply.Faults = j.clear(order.Cards)
+		}
+		due, replies = append(due, order), append(replies, reply)
 	}
 	j.orders = waiting
-	return due
-}
-
-// carryOut changes the state as the orders say, and returns the function that answers them.
-// That comes after the report is made anew, so that whoever has an answer finds the report agreeing.
-func (j *judge) carryOut(orders []socket.Order) (answer func()) {
-	replies := make([]socket.Reply, len(orders))
-	for i, order := range orders {
-		if order.Kind == socket.Clear {
-			replies[i].Faults = j.clear(order.Cards)
-		}
-	}
 	return func() {
-		for i, order := range orders {
+		for i, order := range due {
 			order.Answer(replies[i])
 		}
 	}

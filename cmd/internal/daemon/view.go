@@ -18,28 +18,35 @@ type View struct {
 	Settings config.Settings
 	Report   []byte
 
-	published store.Published
-	look      func() []byte // the same, as the socket sends it
-	expires   time.Time
-	expired   func() *View
+	published    store.Published
+	look         func() []byte // the same, as the socket sends it
+	forShares    *View         // the same on the shares' turn
+	sharesChance float64       // of that turn
+	expires      time.Time
+	expired      func() *View
 }
 
 // newView also prepares for the case that no other follows. The judge reads files that may be
 // on a server that hangs, so it cannot be relied on to withdraw its own report.
-func newView(settings config.Settings, p store.Published) *View {
+func newView(settings config.Settings, p store.Published, terms sensor.Terms) *View {
 	p.Expires = p.Snapshot.Time.Add(settings.Interval + settings.Timeout)
-	v := render(settings, p)
+	onTurn := func(turn sensor.Turn) *View {
+		terms.Turn = turn
+		return render(settings, p, p.Snapshot.Offering(terms))
+	}
+	v := onTurn(sensor.WholeTurn)
+	if v.forShares = v; settings.Policy.Share {
+		v.forShares = onTurn(sensor.ShareTurn)
+	}
 	v.expired = sync.OnceValue(func() *View {
-		p.Snapshot = *sensor.Decide(overdue(settings, nil), sensor.Claims{}, settings.Policy, v.Snapshot)
-		return render(settings, p)
+		return render(settings, p, sensor.Decide(overdue(settings, nil), sensor.Claims{}, settings.Policy, v.Snapshot))
 	})
 	return v
 }
 
-func render(settings config.Settings, p store.Published) *View {
-	v := &View{Settings: settings, published: p, expires: p.Expires}
-	v.Snapshot = &v.published.Snapshot
-	v.Report = format.Report(v.Snapshot, settings.Report)
+func render(settings config.Settings, p store.Published, s *sensor.Snapshot) *View {
+	p.Snapshot = *s
+	v := &View{Snapshot: s, Settings: settings, Report: format.Report(s, settings.Report), published: p, expires: p.Expires}
 	v.look = sync.OnceValue(func() []byte { return socket.Encode(socket.Reply{Published: &v.published}) })
 	return v
 }

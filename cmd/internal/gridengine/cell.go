@@ -123,3 +123,21 @@ func (c *Cell) Show(option string, names []string) (string, error) {
 	}
 	return all.String(), nil
 }
+
+// Complexes returns the cell's complexes.
+func (c *Cell) Complexes() (Complexes, error) {
+	out, err := c.Run("qconf", "-sc")
+	if err != nil {
+		return Complexes{}, err
+	}
+	return ParseComplexes(out)
+}
+
+// Pending returns the jobs that wait to be scheduled.
+func (c *Cell) Pending(complexes Complexes) ([]PendingJob, error) {
+	out, err := c.Run("qstat", "-u", "*", "-s", "p", "-r", "-xml")
+	if err != nil {
+		return nil, err
+	}
+	return ParsePending(out, complexes)
+}

@@ -3,17 +3,37 @@ package gridengine
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 )
 
 // The files that setup keeps in the cell's common directory.
 const (
 	SensorLauncher = "gpusensor/sensor"
-	PrologLauncher = "gpusensor/prolog"
-	SetupRecord    = "gpusensor/setup.json"
+	// ShepherdLauncher is named so that execd, after a restart, takes it for a shepherd. One that
+	// leads on to a site's own shepherd_cmd has a suffix.
+	ShepherdLauncher = "gpusensor/sge_shepherd"
+	PrologLauncher   = "gpusensor/prolog" // of version 0.1
+	SetupRecord      = "gpusensor/setup.json"
 )
 
-// Assigns reports whether setup has installed the prolog in the cell with this common directory.
+var shepherdName = regexp.MustCompile(`^sge_shepherd(-[0-9a-f]+)?$`)
+
+// Shepherds returns the base names of the shepherd's launchers that this host can run.
+func Shepherds(common string) (names []string) {
+	if common == "" {
+		return nil
+	}
+	files, _ := os.ReadDir(filepath.Join(common, filepath.Dir(ShepherdLauncher)))
+	for _, f := range files {
+		if info, err := f.Info(); err == nil && shepherdName.MatchString(f.Name()) && info.Mode()&0o555 == 0o555 {
+			names = append(names, f.Name())
+		}
+	}
+	return names
+}
+
+// Assigns reports whether setup has installed assignment in the cell with this common directory.
 func Assigns(common string) bool {
 	_, err := os.Stat(filepath.Join(common, PrologLauncher))
-	return common != "" && err == nil
+	return common != "" && err == nil || len(Shepherds(common)) > 0
 }

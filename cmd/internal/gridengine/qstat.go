@@ -14,13 +14,39 @@ type Resource struct {
 	Number     float64 `xml:"CE_doubleval"`
 	Consumable int     `xml:"CE_consumable"`
 	Type       int     `xml:"CE_valtype"`
+	Default    bool    `xml:"-"` // the job does not name it
+}
+
+// The values of Consumable other than 0.
+const (
+	perSlot = 1 + iota
+	perJob
+	perHost
+)
+
+func (r Resource) String() string {
+	if r.Default {
+		return r.Name + "=" + r.Text + " (the default)"
+	}
+	return r.Name + "=" + r.Text
 }
 
 // IgnoresCase reports whether the complex is a CSTRING.
 func (r Resource) IgnoresCase() bool { return r.Type == 6 }
 
 // PerSlot reports whether the request counts once for each slot.
-func (r Resource) PerSlot() bool { return r.Consumable == 1 }
+func (r Resource) PerSlot() bool { return r.Consumable == perSlot }
+
+// Amount returns what the scheduler debits on a host where the job has so many slots. A remote host does not run its script.
+func (r Resource) Amount(slots int, remote bool) float64 {
+	switch {
+	case r.PerSlot():
+		return r.Number * float64(slots)
+	case r.Consumable == perJob && remote:
+		return 0
+	}
+	return r.Number
+}
 
 // The rest of the document holds the submitter's environment, and need not be well formed.
 // No tag can be forged there, since < is always escaped.

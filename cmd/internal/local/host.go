@@ -121,11 +121,13 @@ func Distrust(consequence string, err error) string {
 
 // Decide judges a reading by the claims as they stand now.
 func (h *Host) Decide(r sensor.Reading) *sensor.Snapshot {
-	claims := Claims(h.Settings, h.Spool, new(store.Latches), new(spool.Reader))
 	var earlier *sensor.Snapshot
+	var jobs spool.Reader
 	if h.Latest != nil {
 		earlier = h.Latest.Snapshot.Recollection()
+		jobs.Recall(h.Latest.Holdings)
 	}
+	claims := Claims(h.Settings, h.Spool, new(store.Latches), &jobs)
 	// The sensor may hold latches that it could not store.
 	if h.Running {
 		maps.Copy(claims.Latches, h.Latest.Latches)
@@ -143,11 +145,9 @@ func Claims(s config.Settings, spoolDir string, latches *store.Latches, jobs *sp
 		claims.Unreadable = "cannot read the drains: " + err.Error()
 	}
 	if spoolDir != "" {
-		dir := store.Dir{Path: spoolDir, Trust: s.Trust}
-		if claims.Jobs, err = jobs.Jobs(dir); err != nil {
+		if claims.Jobs, err = jobs.Jobs(store.Dir{Path: spoolDir, Trust: s.Trust}); err != nil {
 			claims.Unreadable = "cannot read the grants: " + err.Error()
 		}
-		claims.Refusal = spool.LastRefusal(dir)
 	}
 	return claims
 }

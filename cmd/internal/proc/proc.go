@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -64,6 +65,22 @@ func Credentials(pid int) (uid *int, groups []uint32) {
 		}
 	}
 	return uid, groups
+}
+
+// InGroups returns the processes that have one of these extra groups.
+func InGroups(groups []uint32) (pids []int) {
+	if len(groups) == 0 {
+		return nil
+	}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if _, theirs := Credentials(pid); slices.ContainsFunc(theirs, func(gid uint32) bool { return slices.Contains(groups, gid) }) {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
 }
 
 // Name returns the base name of argv[0]. It can block while the process is stuck in a driver.

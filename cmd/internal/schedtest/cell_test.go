@@ -7,13 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/store"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -87,9 +87,9 @@ func (c *cell) user(words ...string) rig.Result {
 	return rig.Try(c.t, c.script("user", words...))
 }
 
-func (c *cell) on(node string, words ...string) {
+func (c *cell) on(node string, words ...string) string {
 	c.t.Helper()
-	rig.Must(c.t, c.script("on", append([]string{node}, words...)...))
+	return rig.Must(c.t, c.script("on", append([]string{node}, words...)...))
 }
 
 func (c *cell) shell(script string) string {
@@ -133,98 +133,30 @@ func (c *cell) dump() string {
 		for h in $(qconf -sel); do qconf -se $h | grep -v ^load_values; done; find sge/default/common -name 'gpusensor*'`)
 }
 
-// job runs until it is told to finish, and says where it runs and with what.
-type job struct {
-	*cell
-	id string
-}
-
-const jobScript = `echo "started $(hostname) [${CUDA_VISIBLE_DEVICES-unset}] ${GPUSENSOR_SHARE_BYTES-}"
-while [ ! -e finish.$JOB_ID ]; do sleep 0.2; done`
-
-func (c *cell) home(name string) string { return filepath.Join(c.dir, "home/user1", name) }
-
-func (c *cell) submit(options ...string) job {
+// killSensor ends a node's sensor, which its launcher starts again.
+func (c *cell) killSensor(node string) {
 	c.t.Helper()
-	return c.submitScript(jobScript, options...)
+	published := store.Latest(store.Dir{Path: c.nodes[node].Path("run")})
+	require.NotNil(c.t, published)
+	c.run("kill", "-9", fmt.Sprint(published.PID))
 }
 
-func (c *cell) submitScript(script string, options ...string) job {
+func (c *cell) signalExecd(node, signal string) {
 	c.t.Helper()
-	rig.Write(c.t, c.home("job.sh"), "#!/bin/bash -p\n"+script+"\n", 0o755)
-	r := c.user(append(append([]string{"qsub", "-terse", "-cwd", "-j", "y", "-o", "out.$JOB_ID"}, options...), "job.sh")...)
-	require.Zero(c.t, r.Status, r.Stdout+r.Stderr)
-	id, _, _ := strings.Cut(strings.TrimSpace(r.Stdout), ".")
-	return job{c, id}
+	c.shell("kill -" + signal + " $(cat spool/execd/" + node + "/execd.pid)")
 }
 
-func (j job) output() string { return rig.Read(j.home("out." + j.id)) }
-
-type start struct{ node, devices, share string }
-
-var startLine = regexp.MustCompile(`started (\S+) \[(.*)\] (\S*)`)
-
-func (j job) started() start {
-	j.t.Helper()
-	m := startLine.FindStringSubmatch(rig.AwaitText(j.t, "started ", j.output))
-	return start{m[1], m[2], m[3]}
-}
-
-// state returns qstat's word for the job, or "" once it is gone.
-func (j job) state() string {
-	for line := range strings.Lines(j.run("qstat", "-u", "*")) {
-		if fields := strings.Fields(line); fields[0] == j.id {
-			return fields[4]
-		}
-	}
-	return ""
-}
-
-func (j job) awaitState(state string) {
-	j.t.Helper()
-	rig.Await(j.t, fmt.Sprintf("job %s to be in state %q", j.id, state), func() (bool, string) {
-		now := j.state()
-		return now == state, now + "\n" + j.output()
-	})
-}
-
-// waits checks that the scheduler has passed the job over, by seeing a later job through.
-func (j job) waits() {
-	j.t.Helper()
-	later := j.submit()
-	later.started()
-	later.finish()
-	require.NotContains(j.t, j.output(), "started")
-	require.Contains(j.t, j.state(), "q")
-}
-
-func (j job) finish() {
-	j.t.Helper()
-	j.cell.finish(j)
-}
-
-func (c *cell) finish(jobs ...job) {
+func (c *cell) restartExecd(node string) {
 	c.t.Helper()
-	for _, j := range jobs {
-		rig.Write(c.t, c.home("finish."+j.id), "", 0o644)
-	}
-	for _, j := range jobs {
-		j.awaitState("")
-	}
+	c.signalExecd(node, "KILL")
+	c.on(node, "sh", "-c", "sleep 1; sge_execd >/dev/null 2>&1")
 }
 
-// placed runs a job for each request at once, and returns their nodes.
-func (c *cell) placed(requests ...string) (nodes []string) {
-	c.t.Helper()
-	var jobs []job
-	for _, request := range requests {
-		jobs = append(jobs, c.submit(strings.Fields(request)...))
-	}
-	for _, j := range jobs {
-		nodes = append(nodes, j.started().node)
-	}
-	c.finish(jobs...)
-	return nodes
+// install puts a copy of a binary at one path in the cell, as a package would.
+func (c *cell) install(binary string) (path string) {
+	path = c.dir + "/bin/gpusensor"
+	rig.Write(c.t, path, rig.Read(binary), 0o755)
+	return path
 }
 
 func (c *cell) requireNoQueueInError() {

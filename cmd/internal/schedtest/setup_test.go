@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/gridengine/cluster"
 	"gpusensor/cmd/internal/rig"
 )
 
@@ -149,7 +149,9 @@ func TestDoctorFindsMistakesAndItsCommandsMendThem(t *testing.T) {
 		{"gpu_model=v100 in its complex_values, which hides the reported t4", shell("qconf -mattr exechost complex_values gpu_model=v100 node2"), nil},
 		{"all.q@node1.cell.test has gpu_failed in its load_thresholds", shell("qconf -mattr queue load_thresholds np_load_avg=90,gpu_failed=1 all.q"), nil},
 		{"node1.cell.test lacks gpu_score, which load_formula uses", func() { c.edit("scheduler", "s/^load_formula.*/load_formula np_load_avg-gpu_score/") }, nil},
-		{"node2.cell.test lacks the gpusensor prolog", func() { c.edit("node2.cell.test", "/^prolog/d") }, nil},
+		{"node2.cell.test lacks gpusensor's shepherd_cmd", func() { c.edit("node2.cell.test", "/^shepherd_cmd/d") }, nil},
+		{"has a load_report_time above 1s", func() { c.edit("node2.cell.test", "$ a load_report_time 00:00:02") }, nil},
+		{"sge_shepherd is not executable", shell("chmod 644 sge/default/common/gpusensor/sge_shepherd"), nil},
 		{"the sensor is not in its load_sensor", func() { c.edit("node2.cell.test", "/^load_sensor/d") }, nil},
 		{"may not run qstat", shell("qconf -dh node2"), nil},
 		{"no complex, so no job can ask for them: gpu.0.busId", func() { c.configure(`legacy = ["ogs"]`) }, nil},
@@ -166,7 +168,7 @@ func TestDoctorFindsMistakesAndItsCommandsMendThem(t *testing.T) {
 			mistake.mend()
 		} else {
 			mend := strings.TrimPrefix(strings.Split(rest, "\n")[1], "  mend: ")
-			c.shell(strings.Replace(mend, "gpusensor", rig.Binary, 1))
+			c.shell(strings.Replace(mend, "gpusensor setup", rig.Binary+" setup", 1))
 		}
 		rig.AwaitText(t, "no problem found", doctor)
 	}
@@ -208,9 +210,6 @@ func TestSetupStopsBeforeAnyChange(t *testing.T) {
 		refuses(c.try(apply...), reason, dump)
 		c.run("qconf", "-Mc", "original")
 	}
-	c.run("qconf", "-mattr", "queue", "prolog", "/bin/true", "all.q")
-	dump := c.dump()
-	refuses(c.try(apply...), "runs as the job's owner", dump)
 }
 
 func TestInterruptedSetupCanBeRepeatedOrUndone(t *testing.T) {
@@ -263,12 +262,8 @@ func TestRankingLeavesAnotherSensorsGPUsAlone(t *testing.T) {
 
 func TestHostThatCannotStartTheBinary(t *testing.T) {
 	c := newCell(t, "t4x2")
-	binary, good := c.dir+"/bin/gpusensor", rig.Read(rig.Binary)
-	rig.Write(t, binary, good, 0o755)
+	binary, good := c.install(rig.Binary), rig.Read(rig.Binary)
 	c.run(binary, "setup", "--apply", "--config", c.settings)
-	killSensor := func() {
-		c.shell(`kill -9 $(sed 's/.*"pid":\([0-9]*\),"host".*/\1/' ` + c.nodes["node1"].Path("run/snapshot.json") + ")")
-	}
 
 	for name, spoil := range map[string]func(){
 		"absent":               func() { require.NoError(t, os.Remove(binary)) },
@@ -277,7 +272,7 @@ func TestHostThatCannotStartTheBinary(t *testing.T) {
 		"another architecture": func() { rig.Write(t, binary, good[:18]+"\x16"+good[19:], 0o755) }, // e_machine: s390
 	} {
 		spoil()
-		killSensor()
+		c.killSensor("node1")
 		rig.AwaitText(t, "node1.cell.test cannot start the gpusensor binary", func() string { return c.try(rig.Binary, "doctor").Stdout })
 		waiting := c.submit("-l", "gpu=1")
 		waiting.waits()
@@ -295,7 +290,7 @@ func TestClusterListsEveryCardForAnyUser(t *testing.T) {
 	require.Regexp(t, `\na100 +4 +4 free\nl40s +1 +1 free\nt4 +1 +1 free\n$`, table)
 
 	c.edit("global", "s/^max_unheard.*/max_unheard 00:00:05/")
-	c.shell("kill -9 $(cat spool/execd/node3/execd.pid)")
+	c.signalExecd("node3", "KILL")
 	var inventory cluster.Inventory
 	require.NoError(t, json.Unmarshal([]byte(rig.AwaitText(t, `"silent":2`, func() string {
 		return c.user(rig.Binary, "cluster", "--model", "A100", "--format", "json").Stdout

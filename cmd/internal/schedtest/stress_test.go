@@ -52,12 +52,13 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 		switch started := strings.Count(rig.Read(c.home("ledger")), "+ "); {
 		case started > jobs/4 && !killedSensor:
 			killedSensor = true
-			c.shell("pkill -9 -f '^" + rig.Binary + "$'")
+			c.killSensor("node1")
+			c.killSensor("node2")
 		case started > jobs/3 && !failed:
 			failed = true
 			c.nodes["node1"].Change("gpu 0 remap_failed=1")
 			c.awaitValue("node1", "gpu_failed=1")
-			c.shell("sleep 3; echo ! >>" + c.home("ledger")) // prologs that had read the card before have ended
+			c.shell("sleep 3; echo ! >>" + c.home("ledger")) // jobs that were granted it before have started
 		}
 	}
 
@@ -96,7 +97,7 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 		}
 	}
 	require.True(t, cardFailed && killedSensor)
-	t.Logf("%d jobs, %d requeues", jobs, strings.Count(rig.Read(c.home("out")), "requeued"))
+	t.Logf("%d jobs, %d requeues", jobs, strings.Count(rig.Read(c.dir+"/spool/qmaster/messages"), "requeued from"))
 
 	c.nodes["node1"].Change("gpu 0 remap_failed=0")
 	for node := range c.nodes {

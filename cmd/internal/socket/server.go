@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gpusensor/cmd/internal/store"
@@ -41,6 +42,7 @@ type Server struct {
 
 	orders chan Order
 	look   func() []byte
+	admin  atomic.Int64 // the user who may have jobs admitted
 
 	// These belong to the caller of Listen and Close.
 	run            store.Dir
@@ -56,6 +58,15 @@ type Server struct {
 func NewServer(look func() []byte) *Server {
 	orders := make(chan Order)
 	return &Server{Orders: orders, orders: orders, look: look, open: map[int]int{}}
+}
+
+// Admits lets the owner of execd's spool have jobs admitted.
+func (s *Server) Admits(spool store.Dir) {
+	if info, err := os.Stat(spool.Path); err == nil {
+		if uid, _ := store.Owner(info); spool.Trust.Accepts(uid) {
+			s.admin.Store(int64(uid))
+		}
+	}
 }
 
 // Listen takes both addresses of run_dir, or whichever it lacks, since the file can be removed at any time.
@@ -141,7 +152,8 @@ func (s *Server) accept(listener *net.UnixListener) {
 			continue
 		}
 		uid, err := peer(conn)
-		privileged := uid == 0 || uid == os.Geteuid()
+		root := uid == 0 || uid == os.Geteuid()
+		privileged := root || int64(uid) == s.admin.Load()
 		if err != nil || !s.enter(uid, privileged) {
 			_ = conn.Close()
 			continue
@@ -149,7 +161,7 @@ func (s *Server) accept(listener *net.UnixListener) {
 		go func() {
 			defer s.leave(uid, privileged)
 			defer conn.Close()
-			s.serve(conn, privileged)
+			s.serve(conn, func(kind Kind) bool { return root || privileged && kind == Admit })
 		}()
 	}
 }
@@ -178,7 +190,7 @@ func (s *Server) leave(uid int, privileged bool) {
 	}
 }
 
-func (s *Server) serve(conn net.Conn, privileged bool) {
+func (s *Server) serve(conn net.Conn, allowed func(Kind) bool) {
 	_ = conn.SetDeadline(time.Now().Add(transferTime))
 	var reply []byte
 	switch req, err := decode(conn); {
@@ -186,7 +198,7 @@ func (s *Server) serve(conn net.Conn, privileged bool) {
 		reply = Encode(Reply{Error: err.Error()})
 	case req.Kind == Look:
 		reply = s.look()
-	case !privileged:
+	case !allowed(req.Kind):
 		reply = Encode(Reply{Error: "only root may change anything", Denied: true})
 	default:
 		order := Order{req, time.Now(), make(chan Reply, 1)}
@@ -203,7 +215,7 @@ func decode(r io.Reader) (req Request, err error) {
 		return req, fmt.Errorf("expected a JSON request of at most %d KiB: %w", maxRequest>>10, err)
 	case req.Version != version:
 		return req, fmt.Errorf("the sensor speaks version %d, not %d: restart it", version, req.Version)
-	case !slices.Contains([]Kind{Look, Refresh, Clear, Pause}, req.Kind):
+	case !slices.Contains([]Kind{Look, Refresh, Clear, Pause, Admit}, req.Kind), req.Kind == Admit && req.Applicant == nil:
 		return req, fmt.Errorf("the sensor does not know the request %.40q: restart it", req.Kind)
 	}
 	return req, nil

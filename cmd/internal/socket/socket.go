@@ -1,5 +1,6 @@
 // Package socket is how commands talk to the host's running sensor: one JSON request and one reply
-// for each connection. Anyone may read the snapshot; only root may change anything.
+// for each connection. Anyone may read the snapshot; the cell's admin user may have a job
+// admitted; only root may change anything else.
 package socket
 
 import (
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/store"
 )
 
@@ -26,14 +28,25 @@ const (
 	Refresh Kind = "refresh"
 	Clear   Kind = "clear"
 	Pause   Kind = "pause"
+	Admit   Kind = "admit"
 )
 
 // Request is what a command asks of the sensor.
 type Request struct {
-	Version int          `json:"version"`
-	Kind    Kind         `json:"kind"`
-	Cards   []string     `json:"cards,omitempty"` // the UUIDs or bus ids whose latches to clear
-	Pause   *store.Pause `json:"pause,omitempty"` // nil to resume
+	Version   int          `json:"version"`
+	Kind      Kind         `json:"kind"`
+	Cards     []string     `json:"cards,omitempty"` // the UUIDs or bus ids whose latches to clear
+	Pause     *store.Pause `json:"pause,omitempty"` // nil to resume
+	Applicant *Applicant   `json:"applicant,omitempty"`
+}
+
+// Applicant is a job, or a task of one, that is about to start.
+type Applicant struct {
+	Task      string                `json:"task"` // its directory below active_jobs
+	Resources []gridengine.Resource `json:"resources,omitempty"`
+	Slots     int                   `json:"slots,omitempty"`   // on this host
+	Remote    bool                  `json:"remote,omitempty"`  // its script runs on another host
+	Trouble   string                `json:"trouble,omitempty"` // why its requests are not known
 }
 
 // Reply has an error, or the field that suits the request.
@@ -41,7 +54,9 @@ type Reply struct {
 	Error     string           `json:"error,omitempty"`
 	Denied    bool             `json:"denied,omitempty"` // the error is that this user may not
 	Published *store.Published `json:"published,omitempty"`
-	Faults    []string         `json:"faults,omitempty"` // what was cleared on each card; empty for none
+	Faults    []string         `json:"faults,omitempty"`    // what was cleared on each card; empty for none
+	Variables []string         `json:"variables,omitempty"` // an admitted job's NAME=value lines; none if it gets no GPU
+	Hopeless  bool             `json:"hopeless,omitempty"`  // the error is that the job's request makes no sense
 }
 
 // abstractName is the socket's second address, which needs no disk. Anyone could take such a

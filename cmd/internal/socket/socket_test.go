@@ -76,7 +76,7 @@ func TestBadRequestsAreAnswered(t *testing.T) {
 		client, server := net.Pipe()
 		go func() {
 			defer server.Close()
-			newServer(t, "").serve(server, false)
+			newServer(t, "").serve(server, func(Kind) bool { return false })
 		}()
 		go func() { _, _ = io.WriteString(client, request) }()
 		reply, err := io.ReadAll(client)

@@ -16,6 +16,15 @@ type Origin struct {
 	Condor bool   `json:"condor,omitempty"`
 }
 
+// Holding is a grant with what tells its job's processes, which may outlast the job's directory.
+type Holding struct {
+	Job      string       `json:"job"`
+	Grant    sensor.Grant `json:"grant"`
+	Shepherd int          `json:"shepherd,omitempty"`
+	Groups   []uint32     `json:"groups,omitempty"`
+	Since    uint64       `json:"since,omitempty"` // when the first could have started, in clock ticks since boot
+}
+
 // Published is the latest snapshot of such a sensor.
 type Published struct {
 	Origin
@@ -24,6 +33,7 @@ type Published struct {
 	Settings string                  `json:"settings,omitempty"`
 	Listens  bool                    `json:"listens,omitempty"` // on a socket, as the sensor of version 0.1 does not
 	Latches  map[string]sensor.Latch `json:"latches,omitempty"`
+	Holdings []Holding               `json:"holdings,omitempty"`
 	Expires  time.Time               `json:"expires"`
 	Snapshot sensor.Snapshot         `json:"snapshot"`
 }

@@ -1,79 +1,106 @@
 package spool
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 
 	"gpusensor/cmd/internal/proc"
 	"gpusensor/cmd/internal/store"
-	"gpusensor/sensor"
 )
 
-var jobDirName = regexp.MustCompile(`^([0-9]+)\.[0-9]+$`)
+const maxFileSize = 16 << 20
 
-// The pipes by which the prolog's launcher has the sensor start the prolog.
-const (
-	RelayPipe = "gpusensor.relay" // in the host's directory
-	ReplyPipe = "gpusensor.reply" // in the job's
+var (
+	jobDirName = regexp.MustCompile(`^[0-9]+\.[0-9]+$`)
+	taskName   = regexp.MustCompile(`^[0-9]{1,12}\.[0-9]+(/[0-9]+\.[^/]+)?$`)
 )
 
-// JobDir returns the directory of the job and task that name stands for, such as 12.1.
-func JobDir(spool, name string) (string, bool) {
-	return filepath.Join(spool, jobsDir, name), jobDirName.MatchString(name)
+// Task is a directory in which a shepherd runs: a job's own, or that of one task of a parallel job.
+type Task struct {
+	Spool store.Dir // the host's directory
+	Name  string    // below active_jobs: 12.1, or 12.1/3.node2
 }
 
-// OwnJob is the job whose prolog this process is.
-type OwnJob struct {
-	Number   string
-	Spool    store.Dir // the host's directory
-	dir      string
-	shepherd shepherd
-}
-
-// Enter makes dir the working directory, and proves that it is this job's: only the admin user
-// or root can have made it, and the shepherd that it names started this process. A submitter
-// can forge dir. If the sensor has relayed the request, the launcher has made that last check.
-func Enter(dir string, trust store.Trust, admin int, relayed bool) (*OwnJob, error) {
-	if err := os.Chdir(dir); err != nil {
-		return nil, fmt.Errorf("no job directory in SGE_JOB_SPOOL_DIR: %w", err)
+// FindTask returns the task that a name stands for.
+func FindTask(spool store.Dir, name string) (Task, error) {
+	if !taskName.MatchString(name) {
+		return Task{}, fmt.Errorf("%.80q is not the name of a job's directory", name)
 	}
+	return Task{spool, name}, nil
+}
+
+// WorkingTask returns the task whose directory is the working directory.
+func WorkingTask(trust store.Trust) (Task, error) {
 	dir, err := syscall.Getwd() // free of links that someone might redirect
 	if err != nil {
-		return nil, err
+		return Task{}, err
 	}
-	info, err := os.Stat(".")
-	if err != nil {
-		return nil, err
+	const separator = "/" + jobsDir + "/"
+	at := strings.LastIndex(dir, separator)
+	if at < 0 || !taskName.MatchString(dir[at+len(separator):]) || trust.Check(dir) != nil {
+		return Task{}, fmt.Errorf("%s is not a job directory of this cell", dir)
 	}
-	name := jobDirName.FindStringSubmatch(filepath.Base(dir))
-	if owner, _ := store.Owner(info); name == nil || filepath.Base(filepath.Dir(dir)) != jobsDir || owner != admin && owner != 0 {
-		return nil, fmt.Errorf("%s is not a job directory of this cell", dir)
+	return Task{store.Dir{Path: dir[:at], Trust: trust}, dir[at+len(separator):]}, nil
+}
+
+// Path returns the task's directory.
+func (t Task) Path() string { return t.Spool.Join(t.file("")) }
+
+func (t Task) file(name string) string { return filepath.Join(jobsDir, t.Name, name) }
+
+// Job returns the job's own directory.
+func (t Task) Job() Task {
+	t.Name, _, _ = strings.Cut(t.Name, "/")
+	return t
+}
+
+// Number returns the job's number, without that of its array task.
+func (t Task) Number() string {
+	number, _, _ := strings.Cut(t.Name, ".")
+	return number
+}
+
+// Remote reports whether the job's script runs on another host.
+func (t Task) Remote() bool {
+	_, err := os.Lstat(t.Spool.Join(t.Job().file("config")))
+	return t != t.Job() && store.Absent(err)
+}
+
+// Shepherd returns the id of the task's shepherd, or 0 if there is none yet.
+func (t Task) Shepherd() int { return readNumber(t.Spool, t.file(""), "pid") }
+
+func (t Task) shepherd() shepherd {
+	stat, _ := proc.ReadStat(t.Shepherd())
+	return shepherd{t.Shepherd(), stat.Started}
+}
+
+// Config returns a value from the shepherd's configuration, in which the last line for a name wins.
+func (t Task) Config(name string) (value string) {
+	data, _ := t.Spool.Read(t.file("config"), maxFileSize)
+	for line := range strings.Lines(string(data)) {
+		if rest, ok := strings.CutPrefix(line, name+"="); ok {
+			value = strings.TrimSpace(rest)
+		}
 	}
-	j := &OwnJob{Number: name[1], Spool: store.Dir{Path: filepath.Dir(filepath.Dir(dir)), Trust: trust}, dir: filepath.Join(jobsDir, name[0])}
-	j.shepherd.PID = readNumber(j.Spool, j.dir, "pid")
-	if stat, visible := proc.ReadStat(j.shepherd.PID); visible {
-		j.shepherd.Started = stat.Started
-	}
-	if !relayed && !proc.DescendsFrom(j.shepherd.PID) {
-		return nil, fmt.Errorf("%s is the directory of another job", dir)
-	}
-	return j, nil
+	return value
 }
 
 // Slots returns how many slots the job has on this host.
-func (j *OwnJob) Slots() (int, error) {
-	data, err := j.Spool.Read(filepath.Join(j.dir, "pe_hostfile"), 16<<20)
+func (t Task) Slots() (int, error) {
+	if t.Remote() {
+		return max(parseNumber(t.Config("host_slots")), 1), nil
+	}
+	data, err := t.Spool.Read(t.Job().file("pe_hostfile"), maxFileSize)
 	return parseSlots(string(data)), err
 }
 
-// parseSlots adds up the lines of the first host, which is the one that runs the prolog.
+// parseSlots adds up the lines of the first host, which is the one that runs the job's script.
 func parseSlots(hostfile string) (slots int) {
 	var first string
 	for line := range strings.Lines(hostfile) {
@@ -84,24 +111,18 @@ func parseSlots(hostfile string) (slots int) {
 	return max(slots, 1)
 }
 
-// LockGrants keeps other prologs from granting until the result is closed, or this process ends.
-func (j *OwnJob) LockGrants(ctx context.Context) (io.Closer, error) {
-	f, err := j.Spool.Trust.OpenLock(j.Spool.Join("gpusensor.lock"))
-	if err != nil {
-		return nil, err
-	}
-	if err := store.Lock(ctx, f); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
+// JobFile returns execd's copy of the job. Its layout differs between forks, but all hold each requested name.
+func (t Task) JobFile() ([]byte, error) {
+	n, _ := strconv.ParseInt(t.Number(), 10, 64) // the pattern admits only numbers that fit
+	return t.Spool.Read(fmt.Sprintf("jobs/%02d/%04d/%04d%s", n/1e8, n/1e4%1e4, n%1e4, filepath.Ext(t.Job().Name)), maxFileSize)
 }
 
-// Grant records the grant, and adds NAME=value lines to the job's environment, where the last one for a name wins.
-func (j *OwnJob) Grant(g sensor.Grant, variables []string) error {
-	if err := store.SaveUntilReboot(j.Spool, filepath.Join(j.dir, grantFile), grantRecord{g, j.shepherd}); err != nil {
-		return err
+// Export adds NAME=value lines to the task's environment, where the last one for a name wins.
+func (t Task) Export(variables []string) error {
+	if len(variables) == 0 {
+		return nil
 	}
-	f, err := j.Spool.OpenFile(filepath.Join(j.dir, "environment"), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
+	f, err := t.Spool.OpenFile(t.file("environment"), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}

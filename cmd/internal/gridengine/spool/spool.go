@@ -1,7 +1,7 @@
 // Package spool reads jobs and their grants from execd's directory for one host.
 //
-// A grant lies in its job's own directory, which execd removes however the job ends, so
-// nothing has to be released and nothing goes stale.
+// A grant lies in its job's own directory, which execd removes however the job ends, so nothing
+// has to be released. A Reader keeps it in memory for as long as a process of the job lives on.
 package spool
 
 import (
@@ -20,9 +20,7 @@ import (
 )
 
 const (
-	jobsDir     = "active_jobs"
-	grantFile   = "gpusensor.grant"
-	refusalFile = "gpusensor.refused"
+	jobsDir = "active_jobs"
 	// settleTime is how long a directory must be unchanged before its time stamp can be relied on.
 	settleTime = 2 * time.Second
 )
@@ -52,25 +50,25 @@ func (s shepherd) alive() bool {
 	return proc.Exists(s.PID)
 }
 
-type grantRecord struct {
-	sensor.Grant
-	Shepherd shepherd `json:"shepherd"`
-}
-
 type job struct {
 	sensor.Job
-	shepherd shepherd
-	changed  time.Time // of its directory, if that is all that has to be watched
+	shepherd   shepherd
+	firstGroup uint32
+	since      uint64
+	changed    time.Time // of its directory, if that is all that has to be watched
 }
 
 // Reader lists jobs, and reads again only the directories that have changed. The zero value is ready.
 type Reader struct {
-	known map[string]job
+	known    map[string]job
+	holdings []holding
 }
 
-// Jobs returns the live jobs. With an error, it may lack jobs or their grants.
+// Jobs returns the live jobs, and those that a process has outlived. With an error, it may lack jobs or their grants.
 func (r *Reader) Jobs(spool store.Dir) (jobs []sensor.Job, err error) {
 	entries, err := spool.List(jobsDir)
+	listed := err == nil
+	var live []job
 	known := make(map[string]job, len(entries))
 	for _, entry := range entries {
 		info, readErr := entry.Info()
@@ -87,10 +85,13 @@ func (r *Reader) Jobs(spool store.Dir) (jobs []sensor.Job, err error) {
 		}
 		known[entry.Name()] = j
 		if j.shepherd.alive() {
-			jobs, err = append(jobs, j.Job), cmp.Or(err, readErr)
+			r.hold(&j)
+			live, jobs, err = append(live, j), append(jobs, j.Job), cmp.Or(err, readErr)
 		}
 	}
-	r.known = known
+	if r.known = known; listed {
+		jobs = append(jobs, r.outlived(live)...)
+	}
 	return jobs, err
 }
 
@@ -107,7 +108,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	j := job{Job: sensor.Job{ID: id}, shepherd: shepherd{PID: readNumber(spool, dir, "pid")}}
 	record, err := store.Load[grantRecord](spool, filepath.Join(dir, grantFile))
 	if record != nil {
-		j.Grant = &record.Grant
+		j.Grant, j.firstGroup, j.since = &record.Grant, record.Group, record.Since
 		if len(record.Devices) > 0 { // only then is the process worth telling from a namesake
 			j.shepherd = record.Shepherd
 		}
@@ -125,6 +126,9 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	err = cmp.Or(err, unlessGone(listErr))
 	settled := err == nil && len(j.Groups) > 0 && time.Since(changed) > settleTime
 	for _, entry := range entries {
+		if entry.Name() == NoGrantFile && j.Grant == nil {
+			j.Grant = &sensor.Grant{}
+		}
 		if task := filepath.Join(dir, entry.Name()); entry.IsDir() {
 			settled = false
 			if (shepherd{PID: readNumber(spool, task, "pid")}).alive() {
@@ -150,15 +154,4 @@ func parseNumber(text string) int {
 		return 0
 	}
 	return int(n)
-}
-
-// LastRefusal returns the prolog's last refusal on this host, or the zero one.
-func LastRefusal(spool store.Dir) sensor.Refusal {
-	refusal, _ := store.Load[sensor.Refusal](spool, refusalFile)
-	return *cmp.Or(refusal, &sensor.Refusal{})
-}
-
-// MarkRefusal tells the sensor that the scheduler's picture of this host was wrong.
-func MarkRefusal(spool store.Dir, trouble string) error {
-	return store.SaveUntilReboot(spool, refusalFile, sensor.Refusal{Time: time.Now(), Trouble: trouble})
 }

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/assign"
+	"gpusensor/cmd/internal/gridengine/spool"
+)
+
+func (a *app) shepherdCommand() *cobra.Command {
+	var screen spool.Screen
+	var names string
+	cmd := &cobra.Command{
+		Use:   "shepherd",
+		Short: "Give a starting job its GPUs (run by execd; see setup --assign)",
+		Long: `Shepherd admits the job whose spool directory is the working directory, and prints "admitted" once it may start.
+It exits 99 if the job must be requeued, and 100 for a request that makes no sense. The launcher that
+"setup --assign" puts in shepherd_cmd runs it, and then starts the real shepherd or refuses the job.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			screen.Names = strings.Split(names, "|")
+			if err := assign.Shepherd(a.source(), screen); err != nil {
+				return err
+			}
+			fmt.Println("admitted") // a status of 0 alone could be that of an empty file
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&names, "names", "gpu|gpu_share", "the consumables that stand for GPUs, joined by |")
+	cmd.Flags().BoolVar(&screen.Defaults, "defaults", false, "one of them has a default")
+	cmd.Flags().BoolVar(&screen.Hides, "hides", true, "give a job that asks for no GPU an empty CUDA_VISIBLE_DEVICES")
+	return cmd
+}

@@ -1,0 +1,120 @@
+package assign
+
+import (
+	"slices"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/sensor"
+)
+
+// EvenChance is that of the shares' turn while no job waits for a card.
+const EvenChance = 0.5
+
+const (
+	// mostInLine bounds the work on a long queue.
+	mostInLine = 1000
+	// frontOfLine is how many jobs have a say in the turns, and leastChance keeps any other from starving.
+	frontOfLine = 32
+	leastChance = 1.0 / 32
+)
+
+// candidate is a pending job that this host's whole cards could serve once jobs have left them.
+type candidate struct {
+	Wish
+	number   string
+	suitable []*sensor.Card
+}
+
+// lineUp keeps the order of priority.
+func lineUp(pending []gridengine.PendingJob, complexes gridengine.Complexes, settings config.Settings, s *sensor.Snapshot) (line []candidate) {
+	for _, job := range pending {
+		w, err := Interpret(socket.Applicant{Resources: withDefaults(job.Resources, complexes), Slots: job.Slots}, settings, s.Offer)
+		if cards := suitable(s, w); err == nil && !w.Empty() && len(w.Instances) == 0 && len(cards) >= max(w.Cards, 1) {
+			line = append(line, candidate{w, job.Number, cards})
+		}
+		if len(line) == mostInLine {
+			break
+		}
+	}
+	return line
+}
+
+func suitable(s *sensor.Snapshot, w Wish) (cards []*sensor.Card) {
+	for i := range s.Cards {
+		c := &s.Cards[i]
+		otherModel := len(w.Booked) == 1 && w.Booked[c.Model] == 0
+		usable := c.State == sensor.Free || c.State == sensor.InJob || c.State == sensor.Shared
+		if usable && w.Suits(c) && !otherModel && c.Memory != nil && c.Memory.Total >= max(w.ShareBytes, 1) {
+			cards = append(cards, c)
+		}
+	}
+	return cards
+}
+
+// sharesChance returns how often a free card should be offered as room: by the part of the cards
+// that slices would take at the front of the line. A turn that no job wants idles the card.
+func sharesChance(line []candidate) float64 {
+	var inSlices, all float64
+	for _, c := range line[:min(len(line), frontOfLine)] {
+		slice := float64(c.ShareBytes) / float64(c.suitable[0].Memory.Total)
+		inSlices, all = inSlices+slice, all+slice+c.Part+float64(c.Cards)
+	}
+	if all == 0 {
+		return EvenChance
+	}
+	return min(max(inSlices/all, leastChance), 1-leastChance)
+}
+
+// queue watches the pending jobs for one that the other kind keeps from ever starting. The scheduler
+// cannot see that: to its books a shared card is free, and a count below a request prevents its reservation.
+type queue struct {
+	first    string // the first in line at the last look
+	servable bool   // this host could have served it then
+	passed   map[string]bool
+}
+
+// overtaken returns the job that is first in line for this host's cards, if it has been so since the last look.
+func (q *queue) overtaken(line []candidate, s *sensor.Snapshot) *candidate {
+	before := *q
+	*q = queue{passed: map[string]bool{}}
+	for _, job := range line {
+		_, err := s.Choose(job.Request)
+		again := job.number == before.first
+		// A job that has twice left free cards alone waits for something else, such as a quota.
+		if before.passed[job.number] || again && before.servable && err == nil {
+			q.passed[job.number] = true
+			continue
+		}
+		if q.first, q.servable = job.number, err == nil; again {
+			return &job
+		}
+		break
+	}
+	return nil
+}
+
+// Demand is what the pending jobs call for.
+type Demand struct {
+	// Waiting is the number of a job for whose sake no shares are offered, if there is one.
+	Waiting string
+	// SharesChance is that of a report being on the shares' turn.
+	SharesChance float64
+}
+
+func (q *queue) demand(line []candidate, s *sensor.Snapshot, reserves func(number string) bool) Demand {
+	d := Demand{SharesChance: sharesChance(line)}
+	switch job := q.overtaken(line, s); {
+	case job == nil:
+	case job.ShareBytes > 0:
+		d.SharesChance = max(d.SharesChance, EvenChance)
+	case job.Cards == 1 && job.findsAllShared(), job.Cards > 0 && reserves(job.number):
+		d.Waiting = job.number
+	}
+	return d
+}
+
+func (c *candidate) findsAllShared() bool {
+	return !slices.ContainsFunc(c.suitable, func(card *sensor.Card) bool { return card.State != sensor.Shared })
+}

@@ -1,0 +1,76 @@
+package assign
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/sensor"
+)
+
+// twoCards is a host on which so many of the cards are shared, and the rest free.
+func twoCards(shared int) *sensor.Snapshot {
+	r, claims := sensor.Reading{Driver: sensor.Driver{Status: sensor.OK}}, sensor.Claims{}
+	for i := range 2 {
+		id := sensor.Identity{Name: "Tesla T4", UUID: fmt.Sprint(i), BusID: fmt.Sprint(i)}
+		r.Devices = append(r.Devices, sensor.Device{Index: i, Identity: id, Usage: sensor.Usage{Listed: true, Memory: &sensor.Memory{Total: 100, Free: 100}}})
+		if i < shared {
+			claims.Jobs = append(claims.Jobs, sensor.Job{ID: "9.1", Grant: &sensor.Grant{Devices: []string{id.UUID}, ShareBytes: 10}})
+		}
+	}
+	return sensor.Decide(r, claims, siteSettings(true).Policy, nil)
+}
+
+// lineOf numbers the jobs from 1.
+func lineOf(s *sensor.Snapshot, requests ...string) []candidate {
+	var pending []gridengine.PendingJob
+	for i, text := range requests {
+		pending = append(pending, gridengine.PendingJob{Number: fmt.Sprint(i + 1), Slots: 1, Resources: resources(text)})
+	}
+	return lineUp(pending, gridengine.Complexes{}, siteSettings(true), s)
+}
+
+func TestTurnsFollowTheDemand(t *testing.T) {
+	for want, requests := range map[float64][]string{
+		0.5:       {"h_rt=1", "ngpus=3", "gpu_share=101"},
+		1.0 / 32:  {"ngpus=1"},
+		31.0 / 32: {"gpu_share=1"},
+		0.2:       {"ngpus=2", "gpu_share=25", "gpu_share=25"},
+	} {
+		require.InDelta(t, want, sharesChance(lineOf(twoCards(0), requests...)), 1e-9, requests)
+	}
+}
+
+func TestSliceThatStaysFirstInLineGetsEvenTurns(t *testing.T) {
+	var q queue
+	s := twoCards(2)
+	line := lineOf(s, "gpu_share=95", "ngpus=2", "ngpus=2")
+	require.Less(t, q.demand(line, s, nil).SharesChance, 0.2)
+	require.InDelta(t, EvenChance, q.demand(line, s, nil).SharesChance, 0)
+}
+
+func TestWhichJobStopsTheShares(t *testing.T) {
+	for name, c := range map[string]struct {
+		shared   int
+		requests []string // of jobs 1 and up
+		reserves bool
+		want     []string // at each look
+	}{
+		"one card, with all shared":      {2, []string{"h_rt=1", "ngpus=1"}, false, []string{"", "2", "2"}},
+		"a slice is first in line":       {2, []string{"gpu_share=95", "ngpus=1"}, false, []string{"", "", ""}},
+		"a reservation":                  {1, []string{"ngpus=2"}, true, []string{"", "1", "1"}},
+		"no reservation":                 {1, []string{"ngpus=2"}, false, []string{"", "", ""}},
+		"too large for this host":        {2, []string{"ngpus=3", "ngpus=1 gpu.a100=1", "ngpus=1"}, true, []string{"", "3", "3"}},
+		"one that leaves a free card be": {1, []string{"ngpus=1", "ngpus=2"}, true, []string{"", "", "2"}},
+	} {
+		s := twoCards(c.shared)
+		var q queue
+		var got []string
+		for range c.want {
+			got = append(got, q.demand(lineOf(s, c.requests...), s, func(string) bool { return c.reserves }).Waiting)
+		}
+		require.Equal(t, c.want, got, name)
+	}
+}

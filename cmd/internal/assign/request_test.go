@@ -1,0 +1,110 @@
+package assign
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/format"
+	"gpusensor/sensor"
+)
+
+// resources reads name=value words. Every name is a consumable, and one that ends in * counts per slot.
+func resources(text string) (list []gridengine.Resource) {
+	for _, a := range gridengine.ParseList(text, " ") {
+		r := gridengine.Resource{Name: strings.TrimSuffix(a.Name, "*"), Text: a.Value, Consumable: 2}
+		if r.Number, _ = strconv.ParseFloat(a.Value, 64); r.Name != a.Name {
+			r.Consumable = 1
+		}
+		list = append(list, r)
+	}
+	return list
+}
+
+func siteSettings(share bool) (s config.Settings) {
+	s.Report, s.Policy.Share = format.Options{Consumable: "ngpus", Legacy: []string{"soge"}}, share
+	s.Policy.MaxShares = 8
+	return s
+}
+
+func interpret(a socket.Applicant, share bool) (Wish, error) {
+	return Interpret(a, siteSettings(share), sensor.Offer{ByModel: map[string]int{"t4": 0, "a100": 1}})
+}
+
+func TestInterpret(t *testing.T) {
+	for text, want := range map[string]sensor.Request{
+		"h_rt=60 gpu=3 gpu.0.util=5":  {},
+		"gpu.licence=1":               {Booked: map[string]int{"licence": 1}},
+		"ngpus=0 gpu_share=100":       {ShareBytes: 100},
+		"ngpus*=0.333":                {Cards: 1},
+		"ngpus*=0.67":                 {Cards: 2},
+		"ngpus=0.25":                  {Part: 0.25},
+		"ngpus*=0.25":                 {Part: 0.75},
+		"gpu.ncuda=2":                 {Cards: 2},
+		"gpu_mig.1g.10gb=2":           {Instances: map[string]int{"1g.10gb": 2}},
+		"ngpus=2 gpu.a100=1 gpu.t4=0": {Cards: 2, Booked: map[string]int{"a100": 1}},
+		"ngpus=1 gpu_cc=8 gpu_mem=0":  {Cards: 1, Least: sensor.Figures{Capability: new(8.0)}},
+	} {
+		got, err := interpret(socket.Applicant{Resources: resources(text), Slots: 3}, true)
+		require.NoError(t, err, text)
+		require.Equal(t, want, got.Request, text)
+	}
+}
+
+func TestRemoteHostIsDebitedOnlyWhatCountsPerSlot(t *testing.T) {
+	for text, cards := range map[string]int{"ngpus=2 gpu.t4=2": 0, "ngpus*=1": 3} {
+		w, err := interpret(socket.Applicant{Resources: resources(text), Slots: 3, Remote: true}, false)
+		require.NoError(t, err)
+		require.Equal(t, sensor.Request{Cards: cards}, w.Request, text)
+	}
+}
+
+func complexes(t *testing.T, rows ...string) gridengine.Complexes {
+	c, err := gridengine.ParseComplexes("#name shortcut type relop requestable consumable default urgency\n" + strings.Join(rows, "\n"))
+	require.NoError(t, err)
+	return c
+}
+
+func TestDefaultIsARequest(t *testing.T) {
+	c := complexes(t, "ngpus ng INT <= YES JOB 1 0", "gpu.v100 v INT <= YES JOB 1 0", "gpu.0.util u DOUBLE >= YES NO 0 0", "licence l INT <= YES YES 1 0")
+	require.Equal(t, spool.Screen{Names: []string{"gpu.v100", "gpu_share", "ngpus"}, Defaults: true, Hides: true}, NewScreen(c, siteSettings(false).Report))
+	for text, cards := range map[string]int{"": 1, "ngpus=2": 2, "ngpus=0": 0} {
+		w, err := interpret(socket.Applicant{Resources: withDefaults(resources(text), c), Slots: 1}, false)
+		require.NoError(t, err)
+		require.Equal(t, sensor.Request{Cards: cards}, w.Request, text)
+	}
+}
+
+func TestModelOfTypeCSTRINGIgnoresCase(t *testing.T) {
+	w, err := interpret(socket.Applicant{Resources: []gridengine.Resource{{Name: "gpu_model", Text: "A100", Type: 6}}}, false)
+	require.NoError(t, err)
+	require.True(t, w.Accepts("a100"))
+}
+
+func TestNonsenseIsAJobError(t *testing.T) {
+	for text, cause := range map[string]string{
+		"ngpus=0.5":                 "ngpus=0.5 is not a whole number",
+		"ngpus=0.0001":              "not a whole number",
+		"ngpus=1.02":                "not a whole number",
+		"ngpus=inf":                 "not a whole number",
+		"ngpus=1 gpu.t4=1.5":        "gpu.t4=1.5 is not a whole number",
+		"ngpus=1 gpu_share=10":      "both ngpus and gpu_share",
+		"ngpus=1 gpu.t4=2":          "2 cards by model, but ngpus=1",
+		"gpu.t4=8":                  "would get none: add ngpus=8",
+		"gpu_share=1 gpu.t4=2":      "a slice lies on one",
+		"gpu_mig.1g.10gb=0.5":       "not a whole number of MIG instances",
+		"ngpus=1 gpu_mig.1g.10gb=1": "gpu_mig goes with no other",
+		"gpu_share=nan":             "not a size",
+		"ngpus=1 gpu_model=(":       "not a valid pattern",
+	} {
+		_, err := interpret(socket.Applicant{Resources: resources(text), Slots: 1}, false)
+		require.ErrorContains(t, err, cause)
+		require.Equal(t, 100, Status(err))
+	}
+}

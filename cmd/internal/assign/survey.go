@@ -1,0 +1,57 @@
+package assign
+
+import (
+	"cmp"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/store"
+	"gpusensor/sensor"
+)
+
+// queueRest is how much longer than a look at the pending jobs took the next one is put off, since in a large cell they are many.
+const queueRest = 100
+
+// Survey is what the sensor learns from qmaster. It belongs to whichever goroutine is renewing it.
+type Survey struct {
+	ScheduleInterval time.Duration // zero until it is known
+	Demand
+	Err error
+
+	QueueDue time.Time // before which the pending jobs are not looked at again
+	queue    queue
+}
+
+// Renew asks qmaster, and leaves the shepherd's launcher a new screen. It may take as long as qmaster does.
+func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *sensor.Snapshot) {
+	cell := &gridengine.Cell{Common: origin.Common, Timeout: settings.Timeout}
+	complexes, err := cell.Complexes()
+	if s.Err = err; err != nil {
+		return
+	}
+	if settings.Policy.Problem == "" {
+		s.Err = spool.SaveScreen(store.Dir{Path: origin.Spool, Trust: settings.Trust}, NewScreen(complexes, settings.Report))
+	}
+	out, err := cell.Run("qconf", "-ssconf")
+	if err != nil {
+		s.Err = err
+		return
+	}
+	scheduler := gridengine.ParseObject(out)
+	s.ScheduleInterval = gridengine.ParseTime(scheduler.Get("schedule_interval"))
+
+	began := time.Now()
+	if !settings.Policy.Share {
+		s.Waiting, s.QueueDue = "", time.Time{}
+	} else if began.After(s.QueueDue) {
+		reserves := func(number string) bool {
+			out, _ := cell.Run("qstat", "-j", number, "-xml")
+			return scheduler.Get("max_reservation") != "0" && gridengine.Reserves(out)
+		}
+		pending, err := cell.Pending(complexes)
+		s.Demand, s.Err = s.queue.demand(lineUp(pending, complexes, settings, snapshot), snapshot, reserves), cmp.Or(err, s.Err)
+		s.QueueDue = began.Add(max(firstRuns*s.ScheduleInterval, queueRest*time.Since(began)))
+	}
+}

@@ -1,0 +1,89 @@
+package daemon
+
+import (
+	"cmp"
+	"time"
+
+	"gpusensor/cmd/internal/assign"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/store"
+	"gpusensor/sensor"
+)
+
+const (
+	surveyIntervals         = 6
+	defaultScheduleInterval = 15 * time.Second
+)
+
+// cell is the judge's knowledge of Grid Engine.
+type cell struct {
+	shepherds        []string
+	scheduleInterval time.Duration
+	freeSince        time.Time // zero while the host has no free card
+	demand           assign.Demand
+
+	survey   *assign.Survey // nil while another goroutine renews it
+	surveyed chan *assign.Survey
+	began    time.Time // when that was last started
+}
+
+func (j *judge) spool() store.Dir { return store.Dir{Path: j.origin.Spool, Trust: j.settings.Trust} }
+
+// followCell does what is due at each interval on a host that has cards to assign.
+func (j *judge) followCell() {
+	j.server.Admits(j.spool())
+	// One from before this sensor began may have been about the binary that it runs.
+	if trouble := spool.TakeTrouble(j.spool()); trouble != "" && j.view != nil {
+		j.noteTrouble(trouble)
+	}
+	j.shepherds = gridengine.Shepherds(j.origin.Common)
+	if j.survey == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.surveyDue() || !gridengine.Assigns(j.origin.Common) {
+		return
+	}
+	survey, origin, settings, snapshot := j.survey, j.origin, j.settings, j.snapshot
+	j.survey, j.began, survey.Demand = nil, time.Now(), j.demand
+	go func() {
+		survey.Renew(origin, settings, snapshot)
+		j.surveyed <- survey
+	}()
+}
+
+func (j *judge) surveyDue() bool {
+	queueDue := j.settings.Policy.Share && j.inDemand() && time.Now().After(j.survey.QueueDue)
+	return queueDue || time.Since(j.began) >= surveyIntervals*j.settings.Interval
+}
+
+// inDemand is false once a card has stayed free for some runs. Whatever jobs wait then, they wait for something else.
+func (j *judge) inDemand() bool {
+	return j.freeSince.IsZero() || time.Since(j.freeSince) < 3*j.schedulingRun()
+}
+
+func (j *judge) noteFreeCards() {
+	if j.snapshot.Count(sensor.Free) == 0 {
+		j.freeSince = time.Time{}
+	} else if j.freeSince.IsZero() {
+		j.freeSince = time.Now()
+	}
+}
+
+// chanceOfShares returns how likely the next report is to be on the shares' turn.
+func (j *judge) chanceOfShares() float64 {
+	if j.inDemand() {
+		return j.demand.SharesChance
+	}
+	return assign.EvenChance
+}
+
+func (j *judge) learn(survey *assign.Survey) {
+	if survey.Waiting != "" && survey.Waiting != j.demand.Waiting {
+		j.log.Info("no shares are offered while a job waits for whole cards", "job", survey.Waiting)
+	}
+	j.survey, j.scheduleInterval, j.demand = survey, survey.ScheduleInterval, survey.Demand
+	j.log.trouble("cannot follow the cell's complexes and pending jobs", survey.Err)
+}
+
+// schedulingRun returns the time between two runs of the scheduler that can differ in what they know of this host.
+func (j *judge) schedulingRun() time.Duration {
+	return max(cmp.Or(j.scheduleInterval, defaultScheduleInterval), j.reportInterval())
+}

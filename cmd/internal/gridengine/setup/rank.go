@@ -1,0 +1,85 @@
+package setup
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/format"
+)
+
+// Ranks lists the values of Options.Rank.
+var Ranks = []string{"power", "pack", "spread"}
+
+const (
+	// packUrgency is for each card asked for. It outweighs slots, which have 1000.
+	packUrgency      = "10000"
+	packReservations = "32"
+)
+
+var (
+	formulaAddress = address{kindScheduler, "", "load_formula"}
+	formulaTerm    = regexp.MustCompile(`[A-Za-z][A-Za-z0-9_.]*`)
+)
+
+// wantRank replaces any earlier ranking. The lowest result wins, and gpu_host outweighs the
+// other terms, so that CPU jobs go to CPU hosts first.
+func (p *planner) wantRank(want values) {
+	count := cmp.Or(p.names.Consumable, "gpu_free")
+	countAt := address{kindComplex, "", count}
+	p.record.restore(want, p.site.values, func(a address) bool { return a.Kind == kindScheduler })
+	for _, e := range p.record.Entries {
+		if e.address == countAt && e.ours(p.site.values) {
+			want[countAt] = cmp.Or(e.Before, e.Set[0]) // without the urgency of an earlier pack
+		}
+	}
+
+	want[address{kindScheduler, "", "queue_sort_method"}] = "load"
+	want[formulaAddress] = "gpu_host*5000" + map[string]string{
+		"power": "-gpu_score", "pack": "+" + count + "*100", "spread": "-" + count + "*100",
+	}[p.Rank] + "+np_load_avg"
+	if p.site.values[address{kindScheduler, "", "queue_sort_method"}] == "" {
+		delete(want, address{kindScheduler, "", "queue_sort_method"}) // a fork that sorts by weights
+	}
+	if p.Rank != "pack" {
+		return
+	}
+	// The site's own figures stand, unless they switch the feature off.
+	for key, value := range map[string]string{"max_reservation": packReservations, "weight_urgency": "0.100000"} {
+		if at := (address{kindScheduler, "", key}); sameValue(cmp.Or(want[at], p.site.values[at]), "0") {
+			want[at] = value
+		}
+	}
+	columns := strings.Fields(cmp.Or(want[countAt], p.site.values[countAt]))
+	if p.names.Consumable != "" && sameValue(columns[gridengine.ColumnUrgency], "0") {
+		columns[gridengine.ColumnUrgency] = packUrgency
+		want[countAt] = strings.Join(columns, " ")
+	}
+}
+
+// terms returns our load values among the names in a formula.
+func (p *planner) terms(formula string) (terms []format.Complex) {
+	for _, name := range formulaTerm.FindAllString(formula, -1) {
+		if c, ours := format.Lookup(name, p.names.Consumable); ours {
+			terms = append(terms, c)
+		}
+	}
+	return terms
+}
+
+// wantZeros gives hosts without the sensor a value for each term. Lacking one, a host ranks last whatever its load.
+func (p *planner) wantZeros(want values) {
+	for _, term := range p.terms(cmp.Or(want[formulaAddress], p.site.values[formulaAddress])) {
+		for _, h := range p.site.hosts {
+			// A zero would take away the GPUs of a host that has them by other means, or will report them once it is up.
+			inQueue := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool {
+				return gridengine.ParseList(q.Get("complex_values"), ",").Get(term.Name) != ""
+			})
+			if term.Always && h.status() == "" && h.lacks(term.Name) && !inQueue && (!h.down() || !p.site.runsSensor(h)) {
+				want[address{kindHost, h.name, term.Name}] = "0"
+			}
+		}
+	}
+}

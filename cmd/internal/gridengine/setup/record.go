@@ -1,0 +1,70 @@
+package setup
+
+import (
+	"fmt"
+	"slices"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/store"
+)
+
+// record is what setup has changed. It is written before each change, so an interrupted run is in it too.
+type record struct {
+	Settings string  `json:"settings,omitempty"` // the file that the launchers name
+	Entries  []entry `json:"entries"`
+	// Unannounced is set from before a host's first local configuration is added until execd has been told.
+	Unannounced bool `json:"unannounced,omitempty"`
+}
+
+type entry struct {
+	address
+	Before string `json:"before,omitempty"`
+	// Set lists every value that setup has put there since. Any other is the site's own.
+	Set []string `json:"set"`
+}
+
+func loadRecord(cell *gridengine.Cell) (*record, error) {
+	r, err := store.Load[record](cell.Files(), gridengine.SetupRecord)
+	if store.Untrusted(err) {
+		return nil, err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: restore it, or move it away and lose the undo", err)
+	}
+	if r == nil {
+		r = &record{}
+	}
+	return r, nil
+}
+
+func (r *record) note(changes, current values) {
+	position := make(map[address]int, len(r.Entries))
+	for i, e := range r.Entries {
+		position[e.address] = i
+	}
+	for _, a := range changes.addresses() {
+		i, known := position[a]
+		if !known {
+			i, r.Entries = len(r.Entries), append(r.Entries, entry{address: a})
+		}
+		e := &r.Entries[i]
+		if !e.ours(current) {
+			e.Before, e.Set = current[a], nil
+		}
+		if !slices.Contains(e.Set, changes[a]) {
+			e.Set = append(e.Set, changes[a])
+		}
+	}
+}
+
+// ours reports whether the value that is there now was put there by setup.
+func (e entry) ours(current values) bool { return slices.Contains(e.Set, current[e.address]) }
+
+// restore asks for the earlier value at each chosen address that the site has not changed since.
+func (r *record) restore(want, current values, chosen func(address) bool) {
+	for _, e := range r.Entries {
+		if chosen(e.address) && e.ours(current) {
+			want[e.address] = e.Before
+		}
+	}
+}

@@ -1,0 +1,272 @@
+package setup
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/store"
+	"gpusensor/format"
+	"gpusensor/sensor"
+)
+
+// Options are setup's flags.
+type Options struct {
+	Settings string // a file for the hosts to use; if empty, that of an earlier run
+	Apply    bool
+	Hosts    []string
+	Assign   bool
+	Rank     string
+	Wait     time.Duration // for hosts to report; if zero, a few load intervals
+}
+
+// cell is what setup needs of Grid Engine.
+type cell interface {
+	read() (*site, error)
+	readHosts() ([]*host, error)
+	// change prints the commands for the changes of one kind and, if apply is set, runs them.
+	change(s *site, changes values, k kind, apply bool) error
+	// announce does the same for the command that makes every execd fetch its configuration.
+	announce(s *site, apply bool) error
+	// keep stores the record, or with nil removes it.
+	keep(*record) error
+}
+
+// run is one command's work on a cell: it reads, plans and applies, stage by stage.
+type run struct {
+	planner
+	cell    cell
+	out     io.Writer
+	changed bool
+}
+
+func begin(o Options, out io.Writer) (*run, *realCell, error) {
+	opened, err := gridengine.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &realCell{opened, out}
+	r := &run{planner: planner{Options: o}, cell: c, out: out}
+	if err = r.reread(); err == nil {
+		r.record, err = loadRecord(opened)
+	}
+	return r, c, err
+}
+
+func (r *run) reread() error {
+	s, err := r.cell.read()
+	if err == nil {
+		r.site = s
+	}
+	return err
+}
+
+// loadNames learns from the settings what the load values are called.
+func (r *run) loadNames() error {
+	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
+	if r.names = settings.Report; r.Settings != "" {
+		r.record.Settings = settings.Path
+	}
+	if info, statErr := os.Stat(settings.Path); err == nil && statErr == nil && info.Mode()&0o004 == 0 {
+		return fmt.Errorf("the cell's admin user and users' commands cannot read %s: run chmod a+r on it", settings.Path)
+	}
+	return err
+}
+
+func (r *run) say(text string, args ...any) {
+	fmt.Fprintln(r.out, "# "+format.Printable(fmt.Sprintf(text, args...)))
+}
+
+// Run prints the plan for a cell and, with Options.Apply, carries it out.
+func Run(o Options, out io.Writer) error {
+	r, c, err := begin(o, out)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(c.checkManager(r.Apply), r.loadNames(), r.findBinary()); err != nil {
+		return err
+	}
+	if r.Hosts, err = c.expandGroups(r.Hosts); err != nil {
+		return err
+	}
+	return r.setUp()
+}
+
+func (r *run) findBinary() (err error) {
+	if strings.ContainsAny(r.site.common, " \t\n,=@[]$") {
+		return fmt.Errorf("the path %q cannot be written into load_sensor or shepherd_cmd", r.site.common)
+	}
+	if r.binary, err = os.Executable(); err != nil {
+		return err
+	}
+	return r.checkPaths(r.binary)
+}
+
+// checkPaths covers all that the hosts run or read as root on this cell's word.
+func (r *run) checkPaths(binary string) error {
+	s := r.site
+	paths := []string{binary, r.record.Settings, s.path("bootstrap")}
+	for _, a := range s.values.addresses() {
+		if a.Kind == kindFile {
+			paths = append(paths, s.path(a.Key))
+		}
+	}
+	for _, path := range paths {
+		if err := (store.Trust{Common: s.common, ForRoot: true}).Check(path); path != "" && store.Untrusted(err) {
+			return fmt.Errorf("every host trusts %s as root, but %w", path, err)
+		}
+	}
+	return nil
+}
+
+func (r *run) setUp() error {
+	hosts, err := r.site.choose(r.Hosts)
+	if err != nil {
+		return err
+	}
+	if err := r.foresee(hosts); err != nil {
+		return fmt.Errorf("%w\nNothing was changed", err)
+	}
+	for _, stage := range []func([]*host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission} {
+		if err := stage(hosts); err != nil {
+			return err
+		}
+		if hosts, err = r.site.choose(r.Hosts); err != nil {
+			return err
+		}
+	}
+	for _, problem := range r.site.overriders(r.assigning(hosts)) {
+		r.say("warning: %s", problem)
+	}
+	r.conclude(hosts)
+	if err := r.checkClients(hosts); err != nil {
+		return fmt.Errorf("%w\nThen run setup again. All is set up but assignment there", err)
+	}
+	return nil
+}
+
+func (r *run) setUpSensors(hosts []*host) error {
+	want, launcher := r.sensors(hosts), fileAt(gridengine.SensorLauncher)
+	restarts := r.site.values[launcher] != "" && r.site.values[launcher] != want[launcher]
+	if err := r.carryOut(want, kinds); err != nil {
+		return err
+	}
+	if r.Apply {
+		if restarts {
+			r.settle("restart its sensor") // until then the reports are the old one's
+		}
+		return r.awaitReports()
+	}
+	if silent := having(hosts, unready); len(silent) > 0 {
+		r.say("wait for reports from %s", listHosts(silent))
+		r.say("their models, gpu.N.* complexes, complex_values and hooks are added to the rest of this plan then")
+	}
+	return nil
+}
+
+func (r *run) setUpResources(hosts []*host) error {
+	want, err := r.resources(hosts)
+	if err != nil {
+		return err
+	}
+	return r.carryOut(want, kinds)
+}
+
+// setUpAdmission takes a host's prolog away only once its execd has the other hook, so no job starts with neither.
+func (r *run) setUpAdmission(hosts []*host) error {
+	hosts = r.assigning(hosts)
+	moving := having(hosts, func(h *host) bool { return r.admission([]*host{h})[address{kindConf, h.conf, shepherdKey}] != "" })
+	if r.Apply && len(moving) > 0 {
+		ready, err := r.awaitLaunchers(moving)
+		if err != nil {
+			return err
+		}
+		hosts = having(hosts, func(h *host) bool { return !slices.Contains(moving, h) || slices.Contains(ready, h) })
+	}
+	if err := r.carryOut(r.admission(hosts), kinds); err != nil {
+		return err
+	}
+	if err := r.carryOut(r.prologsBack(hosts), kinds); err != nil {
+		return err
+	}
+	return r.carryOut(r.leftovers(), kinds)
+}
+
+// carryOut records and makes the changes, kind by kind in the given order, or only prints them.
+func (r *run) carryOut(want values, order []kind) error {
+	changes := r.site.changes(want)
+	maps.DeleteFunc(changes, func(a address, _ string) bool { return !slices.Contains(order, a.Kind) })
+	for a, value := range changes {
+		r.record.Unannounced = r.record.Unannounced || a.Kind == kindConf && a.Key == "" && value != ""
+	}
+	if len(changes) == 0 && !r.record.Unannounced {
+		return nil
+	}
+	r.changed = true
+	if r.Apply {
+		r.record.note(changes, r.site.values)
+		if err := r.cell.keep(r.record); err != nil {
+			return err
+		}
+	}
+	if err := r.change(changes, order); err != nil {
+		return fmt.Errorf("%w\nThe steps before this one stand. Run the command again once the cause is mended", err)
+	}
+	if !r.Apply {
+		r.site.assume(changes)
+		return nil
+	}
+	if slices.ContainsFunc(changes.addresses(), func(a address) bool { return a.Key == "prolog" || a.Key == shepherdKey }) {
+		r.settle("take up the change")
+	}
+	return r.reread()
+}
+
+func (r *run) change(changes values, order []kind) error {
+	for _, k := range order {
+		if err := r.cell.change(r.site, changes, k, r.Apply); err != nil {
+			return err
+		}
+	}
+	if !r.record.Unannounced {
+		return nil
+	}
+	r.record.Unannounced = false
+	if err := r.cell.announce(r.site, r.Apply); err != nil || !r.Apply {
+		return err
+	}
+	return r.cell.keep(r.record)
+}
+
+func (r *run) conclude(hosts []*host) {
+	for _, h := range having(hosts, func(h *host) bool { return h.status() != "" && h.status() != sensor.NoGPU && len(h.capacity()) == 0 }) {
+		r.say("%s is not set up, since it reports %s: see gpusensor doctor", h.name, h.status())
+	}
+	switch {
+	case !r.changed:
+		r.say("nothing to change")
+	case r.Apply:
+		r.say("done: %d of %d hosts have GPUs", len(having(hosts, (*host).hasCards)), len(hosts))
+	default:
+		r.say("nothing was changed: add --apply to carry out this plan")
+	}
+}
+
+func having(hosts []*host, property func(*host) bool) []*host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return !property(h) })
+}
+
+func listHosts(hosts []*host) string {
+	const most = 10
+	if names := hostNames(hosts); len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(hostNames(hosts), ", ")
+}

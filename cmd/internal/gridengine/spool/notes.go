@@ -1,0 +1,55 @@
+package spool
+
+import (
+	"fmt"
+	"strings"
+
+	"gpusensor/cmd/internal/store"
+)
+
+// The files in the host's directory by which the sensor and the shepherd's launcher tell each other
+// things. A shell reads and writes them, so each is one line of words, of which the first is its version.
+const (
+	ScreenFile  = "gpusensor.names"
+	TroubleFile = "gpusensor.trouble"
+)
+
+// Screen is what it takes to tell a CPU job without asking qmaster or the sensor.
+type Screen struct {
+	Names    []string // the consumables that stand for GPUs
+	Defaults bool     // one of them has a default, so any job may be a GPU job
+	Hides    bool     // a CPU job gets an empty CUDA_VISIBLE_DEVICES
+}
+
+const screenFormat = "1 %s %t %t\n"
+
+// LoadScreen returns the screen that the sensor has left, or nil.
+func LoadScreen(spool store.Dir) *Screen {
+	data, _ := spool.Read(ScreenFile, 1<<20)
+	var s Screen
+	var names string
+	if _, err := fmt.Sscanf(string(data), screenFormat, &names, &s.Defaults, &s.Hides); err != nil {
+		return nil
+	}
+	s.Names = strings.Split(names, "|")
+	return &s
+}
+
+// SaveScreen stores the screen, unless it is there already.
+func SaveScreen(spool store.Dir, s Screen) error {
+	line := fmt.Sprintf(screenFormat, strings.Join(s.Names, "|"), s.Defaults, s.Hides)
+	if stored, _ := spool.Read(ScreenFile, 1<<20); string(stored) == line {
+		return nil
+	}
+	return spool.AsOwner(func() error { return spool.Replace(ScreenFile, []byte(line), 0o644) })
+}
+
+// TakeTrouble returns, once, why the launcher last could not run the binary.
+func TakeTrouble(spool store.Dir) string {
+	data, _ := spool.Read(TroubleFile, 4<<10)
+	trouble, whole := strings.CutPrefix(string(data), "1 ")
+	if !whole || spool.AsOwner(func() error { return spool.Remove(TroubleFile) }) != nil {
+		return ""
+	}
+	return strings.TrimSpace(trouble)
+}

@@ -1,0 +1,100 @@
+package spool
+
+import (
+	"cmp"
+	"slices"
+
+	"gpusensor/cmd/internal/proc"
+	"gpusensor/cmd/internal/store"
+	"gpusensor/sensor"
+)
+
+// holding is a grant in memory, where it lasts for as long as any process of its job does.
+type holding struct {
+	store.Holding
+	survivors []shepherd // once the job has ended
+	noticed   int        // the last process whose end Ended has reported
+}
+
+// Recall takes up the grants of an earlier reader.
+func (r *Reader) Recall(holdings []store.Holding) {
+	for _, h := range holdings {
+		r.holdings = append(r.holdings, holding{Holding: h})
+	}
+}
+
+// Holdings returns the grants that last.
+func (r *Reader) Holdings() (holdings []store.Holding) {
+	for _, h := range r.holdings {
+		holdings = append(holdings, h.Holding)
+	}
+	return holdings
+}
+
+// Ended reports, once for each, that a process on which a grant hangs has gone. It reads no file.
+func (r *Reader) Ended() (ended bool) {
+	for i := range r.holdings {
+		h := &r.holdings[i]
+		pid := h.Shepherd
+		if len(h.survivors) > 0 {
+			pid = h.survivors[0].PID
+		}
+		if pid != h.noticed && !proc.Exists(pid) {
+			h.noticed, ended = pid, true
+		}
+	}
+	return ended
+}
+
+func (h *holding) belongsTo(j job) bool { return h.Job == j.ID && h.Shepherd == j.shepherd.PID }
+
+// hold remembers a live job's grant, or gives it back one whose file has been lost.
+func (r *Reader) hold(j *job) {
+	at := slices.IndexFunc(r.holdings, func(h holding) bool { return h.belongsTo(*j) })
+	if j.Grant == nil || len(j.Grant.Devices) == 0 {
+		if at >= 0 {
+			j.Grant = new(r.holdings[at].Grant)
+		}
+		return
+	}
+	if at < 0 {
+		at, r.holdings = len(r.holdings), append(r.holdings, holding{})
+	}
+	h := &r.holdings[at]
+	groups := slices.Concat(h.Groups, j.Groups, []uint32{j.firstGroup})
+	slices.Sort(groups)
+	groups = slices.DeleteFunc(slices.Compact(groups), func(gid uint32) bool { return gid == 0 })
+	h.Holding = store.Holding{Job: j.ID, Grant: *j.Grant, Shepherd: j.shepherd.PID, Groups: groups, Since: cmp.Or(j.since, j.shepherd.Started)}
+}
+
+// outlived returns the jobs that have ended but left a process, and forgets the others that have ended.
+func (r *Reader) outlived(live []job) (jobs []sensor.Job) {
+	var kept []holding
+	for _, h := range r.holdings {
+		if !slices.ContainsFunc(live, h.belongsTo) {
+			if h.findSurvivors(live); len(h.survivors) == 0 {
+				continue
+			}
+			jobs = append(jobs, sensor.Job{ID: h.Job, Groups: h.Groups, Grant: new(h.Grant), Survivor: h.survivors[0].PID})
+		}
+		kept = append(kept, h)
+	}
+	r.holdings = kept
+	return jobs
+}
+
+// findSurvivors searches all processes only when it knows of none, since those may have left children.
+func (h *holding) findSurvivors(live []job) {
+	if h.survivors = slices.DeleteFunc(h.survivors, func(s shepherd) bool { return !s.alive() }); len(h.survivors) > 0 {
+		return
+	}
+	// execd gives a group out again, so one can be an older job's as well as a later one's.
+	groups := slices.DeleteFunc(slices.Clone(h.Groups), func(gid uint32) bool {
+		return slices.ContainsFunc(live, func(j job) bool { return slices.Contains(j.Groups, gid) })
+	})
+	for _, pid := range proc.InGroups(groups) {
+		if stat, ok := proc.ReadStat(pid); ok && !stat.Zombie && stat.Started >= h.Since {
+			h.survivors = append(h.survivors, shepherd{pid, stat.Started})
+		}
+	}
+}

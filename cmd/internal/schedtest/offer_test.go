@@ -1,0 +1,81 @@
+//go:build cluster
+
+package schedtest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/rig"
+)
+
+// scheduleEvery makes the scheduler run only by the clock. It comes before setup, which reads the interval.
+func (c *cell) scheduleEvery(seconds int) {
+	c.t.Helper()
+	c.edit("scheduler", fmt.Sprintf(`s/^(schedule_interval) .*/\1 0:0:%d/; s/^(flush_(submit|finish)_sec) .*/\1 0/`, seconds))
+}
+
+func TestRefusedJobDoesNotBounce(t *testing.T) {
+	c := newCell(t, "mixed", "h100x8")
+	c.nodes["node1"].Change("gpu 1 absent=1")
+	c.nodes["node2"].Change("gpu 1-7 absent=1")
+	c.scheduleEvery(6)
+	c.setup("--assign", "--rank", "spread")
+
+	// node1 ranks first, and has a card with that memory and a card with that capability, but none with both.
+	j := c.submit("-l", "gpu=1,gpu_mem=60G,gpu_cc=8.9")
+	require.Equal(t, "node2", j.started().node)
+	require.Len(t, j.refusals(), 1)
+	require.Contains(t, c.run("qstat", "-j", j.id), "gpusensor: requeued from node1.cell.test: the job needs 1")
+	require.Equal(t, uuid(3), c.devicesFor("-l", "gpu=1,gpu_cc=8.9"), "the host has given up only one of its figures")
+	c.requireNoQueueInError()
+}
+
+func TestStrongCardsOfAMixedHostStayInUse(t *testing.T) {
+	c := newCell(t, "mixed")
+	c.nodes["node1"].Change(`gpu 3 name="Tesla T4" cc=75 cores=2560 mib=15360`)
+	c.scheduleEvery(3)
+	c.setup("--assign")
+
+	array := c.submitScript(`echo "started [$CUDA_VISIBLE_DEVICES]"; sleep 2`, "-t", "1-6", "-l", "gpu=1,gpu_mem=40g")
+	array.awaitState("")
+	require.Equal(t, 6, strings.Count(array.output(), uuid(0))+strings.Count(array.output(), uuid(1)), array.output())
+}
+
+func TestHostThatCannotAdmitIsPassedOver(t *testing.T) {
+	c := newCell(t, "h100x8", "t4x2")
+	c.scheduleEvery(6)
+	c.setup("--assign", "--rank", "power")
+	c.run("qconf", "-dh", "node1")
+	j, cpu := c.submit("-l", "gpu=1"), c.submit("-l", "h=node1")
+	require.Equal(t, "node2", j.started().node)
+	require.Len(t, j.refusals(), 1)
+	require.Contains(t, j.refusals()[0], "neither submit nor admin host")
+	cpu.started()
+	require.Empty(t, cpu.refusals())
+	c.awaitValue("node1", "gpu.0.state=free")
+}
+
+func TestLargeJobGetsThroughAStreamOfSmallOnes(t *testing.T) {
+	c := newCell(t, "h100x8")
+	c.configure("share = true")
+	c.run("qconf", "-mattr", "queue", "slots", "16", "all.q")
+	c.setup("--assign", "--rank", "pack")
+
+	for _, request := range []string{"gpu=1", "gpu_share=30G"} {
+		c.submitScript(`echo "started [$CUDA_VISIBLE_DEVICES]"; sleep $((2 + RANDOM % 4))`, "-t", "1-2000", "-tc", "4", "-l", "h_rt=60,"+request)
+	}
+	small := func(id string) int { return strings.Count(job{c, id}.output(), "started") }
+	awaitBothKinds := func() {
+		whole, slices := small("1"), small("2")
+		rig.Await(t, "small jobs of both kinds", func() (bool, string) { return small("1") > whole+4 && small("2") > slices+4, "" })
+	}
+	awaitBothKinds()
+	large := c.submit("-R", "y", "-l", "gpu=8,h_rt=60")
+	require.Equal(t, 8, strings.Count(large.started().devices, "GPU-"))
+	large.finish()
+	awaitBothKinds()
+}

@@ -1,0 +1,87 @@
+package sensor
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// narrow keeps a refused request from coming back, for as long as the offer matches it and the
+// cards do not. It takes away as little as will do that.
+func (s *Snapshot) narrow(o *Offer, r Request) {
+	if _, err := s.Choose(r); err == nil || !o.matches(r) {
+		return
+	}
+	o.Cautious = true
+	lower := func(offered, asked map[string]int) {
+		name := slices.Min(slices.Collect(maps.Keys(asked)))
+		offered[name] = asked[name] - 1
+	}
+	switch {
+	case len(r.Instances) > 0:
+		lower(o.ByProfile, r.Instances)
+	case r.ShareBytes > 0:
+		o.ShareBytes = (r.ShareBytes - 1) / mebibyte * mebibyte
+	case len(r.Booked) > 0:
+		lower(o.ByModel, r.Booked)
+	case r.Cards > 1:
+		o.Cards, o.Part = r.Cards-1, 0
+	default:
+		s.narrowKind(o, r)
+	}
+}
+
+// narrowKind is for a request of one card or less, which no lower count would stop but one that stops all.
+func (s *Snapshot) narrowKind(o *Offer, r Request) {
+	if _, err := s.Choose(Request{Cards: r.Cards, Part: r.Part}); err == nil {
+		free := s.cards(func(c *Card) bool { return c.State == Free || c.Room > 0 })
+		for i, wanted := range r.Least.fields() {
+			if *wanted == nil {
+				continue
+			}
+			weaker := slices.DeleteFunc(slices.Clone(free), func(c *Card) bool {
+				figures := c.Figures()
+				return *cmp.Or(*figures.fields()[i], new(0.0)) >= **wanted
+			})
+			if best := largest(weaker); len(weaker) > 0 {
+				*o.fields()[i] = cmp.Or(*best.fields()[i], new(0.0))
+				return
+			}
+		}
+		if len(o.Models) > 1 {
+			o.Models = nil
+			return
+		}
+	}
+	o.Cards, o.Part = 0, 0
+}
+
+// matches reports whether the scheduler could take the offer to meet a request. For a value that
+// is not reported, it may have a fixed one.
+func (o *Offer) matches(r Request) bool {
+	covers := func(offered, asked map[string]int) bool {
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(asked)), func(name string) bool {
+			n, reported := offered[name]
+			return reported && n < asked[name]
+		})
+	}
+	have := o.fields()
+	for i, wanted := range r.Least.fields() {
+		if *wanted != nil && *have[i] != nil && **have[i] < **wanted {
+			return false
+		}
+	}
+	return float64(r.Cards)+r.Part <= float64(o.Cards)+o.Part && r.ShareBytes <= o.ShareBytes &&
+		covers(o.ByModel, r.Booked) && covers(o.ByProfile, r.Instances) &&
+		(r.Accepts == nil || len(o.Models) == 0 || r.Accepts(strings.Join(o.Models, "+")))
+}
+
+func (o *Offer) withdraw() {
+	o.Cards, o.Part, o.ShareBytes, o.Cautious = 0, 0, 0, true
+	for _, counts := range []map[string]int{o.ByModel, o.ByProfile} {
+		for name := range counts {
+			counts[name] = 0
+		}
+	}
+}
