@@ -30,7 +30,7 @@ test:
 	go test -race -count=1 -parallel 4 -timeout 10m ./...
 
 test-cluster:
-	scripts/install-tools.sh $(TOOLS) gridengine condor monitoring
+	scripts/install-tools.sh $(TOOLS) gridengine jobs condor monitoring
 	go test -tags cluster -count=1 -parallel 8 -timeout 12m ./cmd/internal/schedtest
 
 test-release: dist fake
@@ -41,7 +41,7 @@ lint:
 	scripts/install-tools.sh $(TOOLS) lint
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/linter/bin/golangci-lint run --build-tags $(TAGS)
-	shellcheck .ci/run scripts/*.sh cmd/internal/gridengine/setup/*.sh
+	shellcheck .ci/run scripts/*.sh scripts/package/*.sh cmd/internal/gridengine/setup/*.sh
 
 apidiff:
 	scripts/install-tools.sh $(TOOLS) apidiff

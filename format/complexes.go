@@ -22,7 +22,10 @@ type Complex struct {
 // Columns returns the definition in the eight columns of qconf -sc. The name is its own shortcut.
 func (c Complex) Columns() []string {
 	consumable, fallback := "NO", "0"
-	if c.Consumable {
+	switch {
+	case c.Name == PerSlotName:
+		consumable = "YES"
+	case c.Consumable:
 		consumable = "JOB"
 	}
 	if strings.HasSuffix(c.Type, "STRING") {
@@ -111,7 +114,7 @@ func ProfileComplex(profile string) Complex {
 // Reserved reports whether a name already stands for something other than a count of cards.
 func Reserved(name string) bool {
 	c, ok := Lookup(name, "")
-	return ok && (!c.Consumable || !c.Legacy)
+	return ok && name != PerSlotName && (!c.Consumable || !c.Legacy)
 }
 
 // WriteComplexes prints definitions as qconf -sc does.

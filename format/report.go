@@ -12,6 +12,8 @@ const (
 	capacityName = "gpu_capacity"
 	// ShepherdsName is the load value that lists Options.Shepherds. It is for setup alone, and needs no complex.
 	ShepherdsName = "gpu_shepherds"
+	// UnfencedName is likewise the one for Options.Unfenced.
+	UnfencedName = "gpu_unfenced"
 )
 
 // Options choose the names in a report.
@@ -21,14 +23,18 @@ type Options struct {
 	PerDevice  bool
 	Legacy     []string // of LegacySets
 	Shepherds  []string // the launchers for shepherd_cmd that the host can run
+	Unfenced   string   // why jobs are not fenced, though they should be
 }
 
 // table returns the values that the options call for, under the names that they give.
 func (o Options) table() []value {
 	table := make([]value, 0, len(values))
 	for _, v := range values {
-		if v.name == countName {
+		switch {
+		case v.name == countName:
 			v.name = o.Consumable
+		case v.name == PerSlotName && (o.Consumable == "" || o.Consumable == PerSlotName):
+			continue
 		}
 		if v.name != "" && (v.card == nil || o.PerDevice) {
 			table = append(table, v)
@@ -74,6 +80,7 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 		}
 	}
 	line(joinWithin(o.Shepherds, "+"), ShepherdsName)
+	line(sentence(o.Unfenced), UnfencedName)
 	for i := range s.Cards {
 		index := strconv.Itoa(s.Cards[i].Index)
 		for _, v := range table {

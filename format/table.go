@@ -105,6 +105,9 @@ func (t *table) heading() {
 	if s.Offer.ShareBytes > 0 {
 		offer += " gpu_share=" + gibibytes(s.Offer.ShareBytes) + "G"
 	}
+	if s.Offer.Waiting != "" {
+		offer += " (no shares, while job " + s.Offer.Waiting + " waits for whole cards)"
+	}
 	if s.Offer.Cautious {
 		offer += " (narrowed, since a job has just been refused)"
 	}

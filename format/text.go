@@ -30,6 +30,15 @@ func word(text string) string {
 	}, text)
 }
 
+// sentence is word for text that keeps its blanks.
+func sentence(text string) string {
+	words := strings.Fields(text)
+	for i := range words {
+		words[i] = word(strings.ReplaceAll(words[i], ",", ";"))
+	}
+	return joinWithin(words, " ")
+}
+
 // joinWithin joins as many whole items as fit in a load value.
 func joinWithin(items []string, separator string) string {
 	length := -len(separator)

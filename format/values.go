@@ -42,6 +42,9 @@ const (
 	profileName = "gpu_mig.<profile>"
 )
 
+// PerSlotName is the count of cards that is booked for each slot, and so on each host of a parallel job.
+const PerSlotName = "gpu_per_slot"
+
 func offerCount(o *sensor.Offer) string {
 	return decimal(new(math.Round(1000*(float64(o.Cards)+o.Part)) / 1000))
 }
@@ -52,7 +55,11 @@ func hasCards(s *sensor.Snapshot) string  { return strconv.Itoa(min(1, len(s.Car
 var values = []value{
 	{
 		name: countName, kind: integer, relop: "<=", consumable: true, always: true, offer: offerCount,
-		unit: "cards", meaning: "The whole (not MIG) cards while each is `free` or `job`, else `gpu_free`. Its fraction is the most that is left of a card that holds parts. The `consumable` setting renames it.",
+		unit: "cards", meaning: "The whole (not MIG) cards while each is `free` or `job`, and none is booked under `gpu_per_slot`; else `gpu_free`. Its fraction is the most that is left of a card that holds parts. The `consumable` setting renames it.",
+	},
+	{
+		name: PerSlotName, kind: double, relop: "<=", consumable: true, offer: func(o *sensor.Offer) string { return strconv.Itoa(o.PerSlot) },
+		unit: "cards", meaning: "Whole cards, asked for by the slot. All of them while each is `free` or booked under this name, else `gpu_free`. Left out with `consumable = \"\"`.",
 	},
 	{
 		name: modelName, kind: integer, relop: "<=", consumable: true, counts: func(o *sensor.Offer) map[string]int { return o.ByModel },

@@ -75,6 +75,7 @@ func (c *card) describe(mig bool) {
 				return uint32(cores), ret
 			})
 		},
+		func() { d.Minor = getInt(c.caller, "nvmlDeviceGetMinorNumber", h.GetMinorNumber) },
 		func() { d.MaxClockMHz = maxClock(nvml.CLOCK_SM) },
 		func() { d.MaxMemClockMHz = maxClock(nvml.CLOCK_MEM) },
 		func() { d.MemBusBits = figure("nvmlDeviceGetMemoryBusWidth", h.GetMemoryBusWidth) },

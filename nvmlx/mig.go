@@ -32,6 +32,7 @@ func (c *card) readInstances() []sensor.Instance {
 			missed = true
 			continue
 		}
+		in.ID = *id
 		// Each compute instance reports the whole memory of its GPU instance, so that is counted once.
 		at, seen := position[*id]
 		switch {

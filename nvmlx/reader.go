@@ -14,6 +14,8 @@ type Options struct {
 	Grain time.Duration
 	// MaxAge is how old the figures that change slowly may be, unless an event has come since.
 	MaxAge time.Duration
+	// Topology has the reader learn how the cards are joined. Later readings carry that.
+	Topology bool
 }
 
 // Reader takes readings from one NVML library. A process can use only one.
@@ -25,6 +27,7 @@ type Reader struct {
 	driver   *sensor.Driver // set once Init has succeeded
 	broken   bool           // the driver has failed since
 	lanes    []*lane
+	topology topology
 	answers  chan answer
 }
 
@@ -58,6 +61,9 @@ func (r *Reader) Read(o Options) sensor.Reading {
 	}
 	reading.Devices = r.collect(r.lanes[:*count], began, o)
 	r.events.follow(r.lib) // now that every card that answers has registered
+	if o.Topology {
+		r.topology.add(r, reading.Devices)
+	}
 	return reading
 }
 

@@ -237,3 +237,20 @@ func TestCallThatHasAnsweredIsNeverTakenForUnsupported(t *testing.T) {
 		require.Equal(t, sensor.FabricCompleted, d.Health.Fabric)
 	})
 }
+
+func TestTopologyIsReadOnceAndHoldsUpNoReading(t *testing.T) {
+	onHost(t, "580", "gpu 0-3 "+h100+"\ngpu 0 nvlink=1\ngpu 2 nvlink=1\ngpu 0-1 pcie_switch=1\ngpu 0-2 host_bridge=1", func(h *host) {
+		h.options.Topology = true
+		h.change("driver hang=P2P")
+		require.Nil(t, h.Read(h.options).Devices[0].Nearness)
+		require.Empty(t, h.Read(h.options).Devices[0].Lost)
+
+		h.change("driver hang=")
+		require.Eventually(t, func() bool { return h.Read(h.options).Devices[0].Nearness != nil }, patience, time.Millisecond)
+		h.change("driver crash=P2P,Topology")
+		h.options.MaxAge = 0
+		d := h.Read(h.options).Devices[0]
+		require.Equal(t, []sensor.Nearness{sensor.Apart, sensor.OneSwitch, sensor.OneHostBridge + sensor.NVLink, sensor.Apart}, d.Nearness)
+		require.Equal(t, 3, *d.Minor)
+	})
+}

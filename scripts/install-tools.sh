@@ -5,6 +5,7 @@
 #   monitoring  promtool, node_exporter, Nagios and cron   nvidia   NVIDIA's 470 and 535 libraries
 #   lint        golangci-lint and shellcheck  release     nfpm, and compilers for glibc 2.17
 #   inspect     rpm and qemu-user             apidiff     the checker of exported Go names
+#   jobs        Open MPI and tcsh
 #
 # All but "release" and "apidiff" need root on Debian 12, and "lint" and "release" need micromamba.
 # Daemons are only unpacked, so none is started.
@@ -53,6 +54,7 @@ for tool; do
 		packages procps
 		timeout 600 "$here/cell.sh" fetch "$tools/gridengine" >/dev/null
 		;;
+	jobs) packages openmpi-bin libopenmpi-dev tcsh ;;
 	condor)
 		packages iproute2
 		# Sharing a card takes HTCondor 24.0.1, which is newer than Debian 13's.

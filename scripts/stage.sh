@@ -12,7 +12,7 @@ go run -tags manual -ldflags=-extldflags=-Wl,-z,lazy ./cmd/gpusensor "$share/man
 "$native" completion zsh >"$share/zsh/site-functions/_gpusensor"
 "$native" completion fish >"$share/fish/vendor_completions.d/gpusensor.fish"
 # Not in /etc, where it would hide a cell's own settings file.
-install -D -m 644 -t "$share/gpusensor" scripts/package/gpusensor.toml
+install -D -m 644 -t "$share/gpusensor" scripts/package/gpusensor.{toml,sh,csh}
 install -m 755 scripts/verify-gpu "$share/gpusensor"
 install -D -m 644 -t "$share/doc/gpusensor" LICENSE README.md
 install -D -m 644 -t "$share/doc/gpusensor/docs" docs/*.md

@@ -26,14 +26,15 @@ mkdir layers
 # shellcheck disable=SC2016 # the inner shell expands these
 reports unshare --mount bash -ec '
 	mount -t tmpfs tmpfs layers
-	for dir in usr var; do
+	for dir in usr var etc; do
 		mkdir layers/$dir layers/$dir.work
 		mount -t overlay overlay -o lowerdir=/$dir,upperdir=layers/$dir,workdir=layers/$dir.work /$dir
 	done
 	dpkg --no-triggers -i "$0"/gpusensor_*_amd64.deb </dev/null >&2
+	ls /etc/profile.d/gpusensor.sh /etc/csh/login.d/gpusensor.csh >&2
 	exec /usr/bin/gpusensor' "$dist" | expect 'the .deb' 2 '^node1:gpu.h100:8$'
 for package in "$dist"/*.rpm; do
-	rpm -qlp "$package" | expect "${package##*/}" 4 '/bin/gpusensor$|/gpusensor-setup.1$|/completions/gpusensor$|/gpusensor.toml$'
+	rpm -qlp "$package" | expect "${package##*/}" 6 '/bin/gpusensor$|/profile.d/gpusensor.c?sh$|/gpusensor-setup.1$|/completions/gpusensor$|/gpusensor.toml$'
 done
 
 git -c safe.directory='*' clone -q "file://$root" clone

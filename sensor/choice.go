@@ -10,6 +10,7 @@ import (
 // Request is what a job asks for: whole cards, one slice by its size or as a part of a card, or MIG instances.
 type Request struct {
 	Cards      int
+	Count      Count // under which the scheduler has booked them
 	ShareBytes uint64
 	Part       float64
 	Instances  map[string]int // by profile, as in its complex's name
@@ -65,7 +66,7 @@ func (s *Snapshot) Choose(r Request) (Grant, error) {
 	take(r.Cards-len(chosen), free)
 
 	slices.SortFunc(chosen, func(a, b *Card) int { return a.Index - b.Index })
-	grant := Grant{Booked: r.Booked}
+	grant := Grant{Booked: r.Booked, Count: r.Count}
 	for _, c := range chosen {
 		grant.Devices = append(grant.Devices, c.UUID)
 	}
@@ -77,8 +78,7 @@ func weakerFirst(a, b *Card) int {
 	return cmp.Or(cmp.Compare(score(a), score(b)), cmp.Compare(a.size(), b.size()))
 }
 
-// pick takes n of the cards, which come weakest first: of one model if it can, and then from
-// the NUMA node with the fewest that is enough.
+// pick takes n of the cards, which come weakest first: of one model if it can, and then the closest.
 func pick(n int, cards []*Card) []*Card {
 	if n <= 0 {
 		return nil
@@ -88,16 +88,9 @@ func pick(n int, cards []*Card) []*Card {
 		size  uint64
 	}
 	for _, alike := range group(cards, func(c *Card) kind { return kind{c.Model, c.size()} }) {
-		if len(alike) < n {
-			continue
+		if len(alike) >= n {
+			return closest(n, alike)
 		}
-		best := alike
-		for _, near := range group(alike, func(c *Card) int { return *cmp.Or(c.NUMA, new(-1)) }) {
-			if len(near) >= n && len(near) < len(best) {
-				best = near
-			}
-		}
-		return best[:n]
 	}
 	return slices.Clone(cards[:n])
 }
@@ -120,7 +113,8 @@ func group[K comparable](cards []*Card, key func(*Card) K) (groups [][]*Card) {
 func chooseSlice(suitable []*Card, r Request) (Grant, error) {
 	bytesOf := func(c *Card) uint64 { return max(r.ShareBytes, uint64(r.Part*float64(c.size())), 1) }
 	var instance *Instance
-	var shared, whole *Card
+	var shared *Card
+	var whole []*Card
 	for _, c := range suitable {
 		if len(r.Booked) > 0 && r.Booked[c.Model] == 0 {
 			continue
@@ -133,12 +127,15 @@ func chooseSlice(suitable []*Card, r Request) (Grant, error) {
 		switch {
 		case c.Room < bytesOf(c):
 		case c.State == Free:
-			whole = cmp.Or(whole, c)
+			whole = append(whole, c)
 		case shared == nil || c.Room < shared.Room:
 			shared = c
 		}
 	}
-	switch c := cmp.Or(shared, whole); {
+	if shared == nil && len(whole) > 0 {
+		shared = pick(1, whole)[0]
+	}
+	switch c := shared; {
 	case instance != nil:
 		return Grant{Devices: []string{instance.UUID}, ShareBytes: instance.size()}, nil
 	case c != nil:

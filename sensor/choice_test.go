@@ -64,6 +64,9 @@ func drawRequest(t *rapid.T) (r Request) {
 	} else if r.Cards = rapid.IntRange(1, 4).Draw(t, "count"); rapid.Bool().Draw(t, "booked") {
 		r.Booked = map[string]int{rapid.SampledFrom([]string{"t4", "a100"}).Draw(t, "model"): rapid.IntRange(1, r.Cards).Draw(t, "of it")}
 	}
+	if r.Cards > 0 {
+		r.Count = rapid.SampledFrom([]Count{MainCount, SlotCount, Inexact}).Draw(t, "booked in")
+	}
 	r.Least.Memory = new(rapid.SampledFrom([]float64{0, 0, 30, 45}).Draw(t, "memory") * gib)
 	r.Least.Capability = new(rapid.SampledFrom([]float64{0, 0, 8, 8.6}).Draw(t, "capability"))
 	return r

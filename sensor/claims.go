@@ -50,7 +50,18 @@ type Grant struct {
 	Part float64 `json:"part,omitempty"`
 	// Booked counts the devices that the job booked as gpu.<model> or gpu_mig.<profile>.
 	Booked map[string]int `json:"booked,omitempty"`
+	Count  Count          `json:"count,omitempty"`
 }
+
+// Count says in which of the scheduler's two counts of whole cards a job's cards are booked.
+type Count string
+
+// The counts. An Inexact job has more cards than either has booked for it.
+const (
+	MainCount Count = ""
+	SlotCount Count = "per_slot"
+	Inexact   Count = "inexact"
+)
 
 func (g *Grant) holds(uuid string) bool {
 	return g != nil && slices.Contains(g.Devices, uuid)

@@ -19,42 +19,51 @@ func (s *Snapshot) narrow(o *Offer, r Request) {
 		offered[name] = asked[name] - 1
 	}
 	switch {
+	case r.Cards <= 1 && s.narrowKind(o, r):
 	case len(r.Instances) > 0:
 		lower(o.ByProfile, r.Instances)
 	case r.ShareBytes > 0:
 		o.ShareBytes = (r.ShareBytes - 1) / mebibyte * mebibyte
 	case len(r.Booked) > 0:
 		lower(o.ByModel, r.Booked)
-	case r.Cards > 1:
-		o.Cards, o.Part = r.Cards-1, 0
 	default:
-		s.narrowKind(o, r)
+		o.lowerCount(r.Count, max(r.Cards-1, 0))
 	}
 }
 
 // narrowKind is for a request of one card or less, which no lower count would stop but one that stops all.
-func (s *Snapshot) narrowKind(o *Offer, r Request) {
-	if _, err := s.Choose(Request{Cards: r.Cards, Part: r.Part}); err == nil {
-		free := s.cards(func(c *Card) bool { return c.State == Free || c.Room > 0 })
-		for i, wanted := range r.Least.fields() {
-			if *wanted == nil {
-				continue
-			}
-			weaker := slices.DeleteFunc(slices.Clone(free), func(c *Card) bool {
-				figures := c.Figures()
-				return *cmp.Or(*figures.fields()[i], new(0.0)) >= **wanted
-			})
-			if best := largest(weaker); len(weaker) > 0 {
-				*o.fields()[i] = cmp.Or(*best.fields()[i], new(0.0))
-				return
-			}
-		}
-		if len(o.Models) > 1 {
-			o.Models = nil
-			return
+// It reports whether the kind of card is what stands in the way, and it has withdrawn that.
+func (s *Snapshot) narrowKind(o *Offer, r Request) bool {
+	anyKind := r
+	anyKind.Least, anyKind.Accepts = Figures{}, nil
+	if _, err := s.Choose(anyKind); err != nil {
+		return false
+	}
+	free := s.cards(func(c *Card) bool { return c.State == Free || c.State == MIG || c.Room > 0 })
+	for i, wanted := range r.Least.fields() {
+		weaker := slices.DeleteFunc(slices.Clone(free), func(c *Card) bool {
+			figures := c.Figures()
+			return *wanted == nil || *cmp.Or(*figures.fields()[i], new(0.0)) >= **wanted
+		})
+		if best := largest(weaker); len(weaker) > 0 {
+			*o.fields()[i] = cmp.Or(*best.fields()[i], new(0.0))
+			return true
 		}
 	}
-	o.Cards, o.Part = 0, 0
+	if len(o.Models) < 2 {
+		return false
+	}
+	o.Models = nil
+	return true
+}
+
+func (o *Offer) lowerCount(in Count, to int) {
+	if in != SlotCount {
+		o.Cards, o.Part = min(o.Cards, to), 0
+	}
+	if in != MainCount {
+		o.PerSlot = min(o.PerSlot, to)
+	}
 }
 
 // matches reports whether the scheduler could take the offer to meet a request. For a value that
@@ -72,13 +81,14 @@ func (o *Offer) matches(r Request) bool {
 			return false
 		}
 	}
-	return float64(r.Cards)+r.Part <= float64(o.Cards)+o.Part && r.ShareBytes <= o.ShareBytes &&
+	enough := r.Count != SlotCount && float64(r.Cards)+r.Part <= float64(o.Cards)+o.Part || r.Count != MainCount && r.Cards <= o.PerSlot
+	return enough && r.ShareBytes <= o.ShareBytes &&
 		covers(o.ByModel, r.Booked) && covers(o.ByProfile, r.Instances) &&
 		(r.Accepts == nil || len(o.Models) == 0 || r.Accepts(strings.Join(o.Models, "+")))
 }
 
 func (o *Offer) withdraw() {
-	o.Cards, o.Part, o.ShareBytes, o.Cautious = 0, 0, 0, true
+	o.Cards, o.PerSlot, o.Part, o.ShareBytes, o.Cautious = 0, 0, 0, 0, true
 	for _, counts := range []map[string]int{o.ByModel, o.ByProfile} {
 		for name := range counts {
 			counts[name] = 0

@@ -56,7 +56,7 @@ func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupa
 			held := map[string]int{}
 			for _, uuid := range g.Devices {
 				held[kinds[uuid]]++
-				o.holders[uuid] = append(o.holders[uuid], Holder{job.ID, g.ShareBytes, g.Part, held[kinds[uuid]] <= g.Booked[kinds[uuid]], job.Survivor})
+				o.holders[uuid] = append(o.holders[uuid], Holder{job.ID, g.ShareBytes, g.Part, held[kinds[uuid]] <= g.Booked[kinds[uuid]], g.Count, job.Survivor})
 			}
 		}
 	}
@@ -104,6 +104,7 @@ func (o occupancy) judge(u unit) Standing {
 	case len(s.Holders) > 0 && !slices.ContainsFunc(s.Holders, func(h Holder) bool { return h.Survivor == 0 }):
 		s.State, s.Stranger = Busy, true
 		s.Reason = fmt.Sprintf("job %s has ended, but its process %d lives on", s.Holders[0].Job, s.Holders[0].Survivor)
+		u.card.Warnings = append(u.card.Warnings, s.Reason)
 	case len(s.Holders) > 0:
 		s.State, s.Reason = InJob, "granted to "+nameJobs(s.Holders)
 		if s.Stranger {

@@ -13,13 +13,15 @@ import (
 // reservations, so cards in jobs stay in the offer for as long as the books are right.
 type Offer struct {
 	Cards      int
+	PerSlot    int            `json:",omitempty"` // the same for jobs that ask for each slot, which are booked apart
 	Part       float64        `json:",omitempty"` // the most that is left of a card that jobs hold parts of
 	ByModel    map[string]int `json:",omitempty"` // every installed model, 0 if it is not on offer
 	ByProfile  map[string]int `json:",omitempty"` // likewise for MIG instances
 	Models     []string       `json:",omitempty"` // those on offer, sorted
 	ShareBytes uint64
 	Figures
-	Cautious bool `json:",omitempty"` // it is narrowed, since a job was refused a short while ago
+	Waiting  string `json:",omitempty"` // as in Terms
+	Cautious bool   `json:",omitempty"` // it is narrowed, since a job was refused a short while ago
 }
 
 // Turn says how a card that could serve whole or in shares is offered. The scheduler books the
@@ -36,8 +38,10 @@ const (
 // Terms are what shapes an offer besides the cards.
 type Terms struct {
 	Turn Turn
-	// NoShares lets the shared cards run empty, for a job that waits for whole ones.
-	NoShares bool
+	// Waiting names a job that waits for whole cards, for which the shared ones are to run empty.
+	Waiting string
+	// Reserving says that the scheduler holds back cards for that job, provided that the count covers it.
+	Reserving bool
 	// Refused holds the requests that were turned away a short while ago.
 	Refused []Request
 	// Trouble says why jobs cannot be admitted, if they cannot.
@@ -58,14 +62,20 @@ func (s *Snapshot) offer(t Terms) Offer {
 	whole := s.cards(func(c *Card) bool { return !c.MIG })
 	uniform := alike(whole)
 	offered := s.cards(func(c *Card) bool { return c.State == Free || uniform && c.State == InJob })
-	o := Offer{Cards: s.Count(Free), ByModel: s.countModels(offered), Models: models(offered), Figures: largest(offered)}
+	o := Offer{Waiting: t.Waiting, ByModel: s.countModels(offered), Models: models(offered), Figures: largest(offered)}
 	o.FreeMemory = largest(s.cards(func(c *Card) bool { return c.State != Failed })).FreeMemory
 
-	// Parts are in the books too, but scattered ones add up to cards that no job could have.
-	inBooks := func(c *Card) bool { return c.State == Free || c.State == InJob || t.NoShares && c.holdsOnlyParts() }
-	if len(s.cards(inBooks)) == len(whole) {
-		o.Cards = len(whole)
+	count := func(in Count) int {
+		// Parts are in the books too, but scattered ones add up to cards that no job could have.
+		inBooks := func(c *Card) bool {
+			return c.State == Free || c.bookedIn() == in && (c.State == InJob || t.Reserving && c.holdsOnlyParts())
+		}
+		if len(s.cards(inBooks)) == len(whole) {
+			return len(whole)
+		}
+		return s.Count(Free)
 	}
+	o.Cards, o.PerSlot = count(MainCount), count(SlotCount)
 	if !uniform {
 		o.ByModel = countBookable(o.ByModel, whole)
 	}
@@ -79,6 +89,13 @@ func (s *Snapshot) offer(t Terms) Offer {
 		o.withdraw()
 	}
 	return o
+}
+
+func (c *Card) bookedIn() Count {
+	if len(c.Holders) == 0 {
+		return MainCount
+	}
+	return c.Holders[0].Count
 }
 
 // countBookable sets the count of each model or profile. That is all its units while the scheduler
@@ -113,7 +130,7 @@ func (s *Snapshot) offerSlices(o *Offer, t Terms) {
 			}
 		}
 		switch {
-		case c.Room == 0, t.NoShares:
+		case c.Room == 0, t.Waiting != "":
 		case c.State == Free:
 			if spare == nil || c.Room > spare.Room {
 				spare = c
@@ -133,7 +150,7 @@ func (s *Snapshot) offerSlices(o *Offer, t Terms) {
 	if o.ShareBytes = spare.Room; t.Turn == ShareTurn {
 		// A share breaks into the weakest card that holds it, so the smaller ones may go too.
 		left := s.cards(func(c *Card) bool { return c.State == Free && c != spare && (c.Room == 0 || c.Room == spare.Room) })
-		o.Cards, o.ByModel = len(left), s.countModels(left)
+		o.Cards, o.PerSlot, o.ByModel = len(left), len(left), s.countModels(left)
 	}
 }
 
@@ -146,7 +163,7 @@ func (c *Card) partLeft() float64 {
 func (s *Snapshot) capacity(p Policy) *Offer {
 	working := s.cards(func(c *Card) bool { return c.State != Failed })
 	whole := s.cards(func(c *Card) bool { return c.State != Failed && !c.MIG })
-	o := &Offer{Cards: len(whole), ByModel: s.countModels(whole), ByProfile: s.noInstances(), Figures: largest(working)}
+	o := &Offer{Cards: len(whole), PerSlot: len(whole), ByModel: s.countModels(whole), ByProfile: s.noInstances(), Figures: largest(working)}
 	o.FreeMemory = o.Memory
 	if alike(working) {
 		o.Models = models(working)

@@ -54,6 +54,13 @@ func TestOfferDipsOnlyWhenTheBooksAreWrong(t *testing.T) {
 	require.InDelta(t, 40*gib, *o.Memory, 0, "one model in two sizes is a mixed host")
 }
 
+func TestEachCountDipsForTheOthersCards(t *testing.T) {
+	for count, want := range map[Count][]int{MainCount: {3, 2}, SlotCount: {2, 3}, Inexact: {2, 2}} {
+		o := Decide(reading("t4", "t4", "t4"), holding(Grant{Devices: []string{"0"}, Count: count}), policy, nil).Offer
+		require.Equal(t, want, []int{o.Cards, o.PerSlot}, count)
+	}
+}
+
 func TestInstancesAreCountedByProfile(t *testing.T) {
 	r := withInstances(reading("big"), 0, "1g.18gb", "1g.18gb", "1g.18gb")
 	s := Decide(r, holding(cardsOf(map[string]int{"1g.18gb": 1}, "0/0")), policy, nil)
@@ -86,7 +93,8 @@ func TestFreeCardIsOfferedOneWayInEachReport(t *testing.T) {
 			return offered{o.Cards, o.Part, o.ShareBytes / gib}
 		}
 		require.Equal(t, []offered{c.whole, c.shares, c.noShares},
-			[]offered{under(Terms{Turn: WholeTurn}), under(Terms{Turn: ShareTurn}), under(Terms{Turn: ShareTurn, NoShares: true})}, name)
+			[]offered{under(Terms{Turn: WholeTurn}), under(Terms{Turn: ShareTurn}), under(Terms{Turn: ShareTurn, Waiting: "7", Reserving: true})}, name)
+		require.Equal(t, offered{cards: c.whole.cards}, under(Terms{Turn: WholeTurn, Waiting: "7"}), "%s: with no reservation, parts would overtake", name)
 	}
 }
 
@@ -115,6 +123,10 @@ func TestRefusalNarrowsByTheLeast(t *testing.T) {
 	require.Equal(t, 4, o.Cards)
 	require.InDelta(t, 8.0, *o.Capability, 0)
 	require.InDelta(t, 45*gib, *o.Memory, 0, "one figure is enough")
+
+	o = after(Claims{}, Request{Cards: 1, Booked: map[string]int{"a100": 1}, Least: Figures{Capability: new(8.9)}})
+	require.Equal(t, 1, o.ByModel["a100"], "a count of 0 would stop every job")
+	require.InDelta(t, 8.0, *o.Capability, 0)
 }
 
 func TestTroubleWithdrawsTheOfferButChangesNoState(t *testing.T) {

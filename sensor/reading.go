@@ -94,6 +94,7 @@ type Device struct {
 
 	Health    Health     `json:",omitzero"`
 	Instances []Instance `json:",omitempty"`
+	Nearness  []Nearness `json:",omitempty"` // of each other card, by its index
 }
 
 // Spec is what does not change while the driver is loaded.
@@ -103,6 +104,7 @@ type Spec struct {
 	MaxClockMHz    *int        `json:",omitempty"` // nvmlDeviceGetMaxClockInfo, SM
 	MaxMemClockMHz *int        `json:",omitempty"` // nvmlDeviceGetMaxClockInfo, memory
 	MemBusBits     *int        `json:",omitempty"` // nvmlDeviceGetMemoryBusWidth
+	Minor          *int        `json:",omitempty"` // nvmlDeviceGetMinorNumber
 	ECC            *bool       `json:",omitempty"` // nvmlDeviceGetEccMode
 	SystemMemory   bool        `json:",omitempty"` // the operating system manages the card's memory
 }
@@ -176,6 +178,7 @@ const (
 // Instance is a MIG GPU instance. Its largest compute instance lends the UUID, the profile and the SMs.
 type Instance struct {
 	UUID    string
+	ID      int    // nvmlDeviceGetGpuInstanceId
 	Profile string // such as 1g.10gb
 	SMs     *int   `json:",omitempty"` // nvmlDeviceGetAttributes
 	Usage

@@ -37,6 +37,7 @@ type Holder struct {
 	ShareBytes uint64  `json:",omitempty"`
 	Part       float64 `json:",omitempty"`
 	Booked     bool    `json:",omitempty"` // under the model's or the profile's name
+	Count      Count   `json:",omitempty"`
 	Survivor   int     `json:",omitempty"` // as in Job
 }
 

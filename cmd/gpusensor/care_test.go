@@ -37,6 +37,21 @@ func TestCommandsUseTheRunningSensor(t *testing.T) {
 	require.Contains(t, h.Try("check").Stdout, "(probe)", "the snapshot of a sensor that has ended")
 }
 
+func TestEnvIsSilentOutsideAJobAndBesideAFrozenSensor(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "t4x2", quick).Schedule()
+	require.Equal(t, rig.Result{}, h.Try("env"))
+	s := h.Start()
+	s.Await("gpu:2")
+	require.Equal(t, rig.Result{}, h.Try("env"))
+
+	rig.Write(t, h.Path("active_jobs/7.1/pid"), fmt.Sprint(os.Getpid()), 0o644)
+	rig.Write(t, h.Path("active_jobs/7.1/gpusensor.grant"), `{"version":1,"data":{"devices":["GPU-1"]}}`, 0o644)
+	rig.AwaitText(t, "setenv CUDA_VISIBLE_DEVICES 'GPU-1';\n", func() string { return h.Run("env", "--csh") })
+	require.NoError(t, s.Cmd.Process.Signal(syscall.SIGSTOP))
+	require.Equal(t, rig.Result{}, h.Try("env"), "it gives up before it would turn to the stored snapshot")
+}
+
 func TestStaleSnapshotIsNotUsed(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "t4x2", quick, `timeout = "2s"`).Schedule()

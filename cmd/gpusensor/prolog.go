@@ -20,9 +20,9 @@ It must be run through the launcher of version 0.1, which clears the submitter's
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			// $GPUSENSOR_CONFIG is not consulted: here it would be the submitter's.
-			hint, err := assign.Prolog(config.Source{Path: a.configFlag}, os.Getenv("SGE_JOB_SPOOL_DIR"), relayed)
-			if hint != "" {
-				warn(hint)
+			remarks, err := assign.Prolog(config.Source{Path: a.configFlag}, os.Getenv("SGE_JOB_SPOOL_DIR"), relayed)
+			for _, remark := range remarks {
+				warn(remark)
 			}
 			return err
 		},

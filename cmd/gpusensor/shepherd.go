@@ -13,6 +13,7 @@ import (
 func (a *app) shepherdCommand() *cobra.Command {
 	var screen spool.Screen
 	var names string
+	var noGPU, remark bool
 	cmd := &cobra.Command{
 		Use:   "shepherd",
 		Short: "Give a starting job its GPUs (run by execd; see setup --assign)",
@@ -21,7 +22,9 @@ It exits 99 if the job must be requeued, and 100 for a request that makes no sen
 "setup --assign" puts in shepherd_cmd runs it, and then starts the real shepherd or refuses the job.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			screen.Names = strings.Split(names, "|")
+			if screen.Names = strings.Split(names, "|"); noGPU {
+				return assign.SeeOff(a.source(), screen, remark)
+			}
 			if err := assign.Shepherd(a.source(), screen); err != nil {
 				return err
 			}
@@ -31,6 +34,9 @@ It exits 99 if the job must be requeued, and 100 for a request that makes no sen
 	}
 	cmd.Flags().StringVar(&names, "names", "gpu|gpu_share", "the consumables that stand for GPUs, joined by |")
 	cmd.Flags().BoolVar(&screen.Defaults, "defaults", false, "one of them has a default")
-	cmd.Flags().BoolVar(&screen.Hides, "hides", true, "give a job that asks for no GPU an empty CUDA_VISIBLE_DEVICES")
+	cmd.Flags().StringVar(&screen.Consumable, "consumable", "gpu", "the count of cards; with none, a job that asks for no GPU is left alone")
+	cmd.Flags().BoolVar(&screen.Fence, "fence", false, "fence in a job that asks for no GPU too")
+	cmd.Flags().BoolVar(&noGPU, "no-gpu", false, "the job is known to ask for no GPU, and has its variables")
+	cmd.Flags().BoolVar(&remark, "remark", false, "with --no-gpu: tell the job if it names a kind of card")
 	return cmd
 }

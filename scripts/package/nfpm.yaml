@@ -12,6 +12,9 @@ description: |
 contents:
   - {src: tree/bin/gpusensor, dst: /usr/bin/gpusensor, file_info: {mode: 0755}}
   - {src: tree/share/gpusensor, dst: /usr/share/gpusensor, type: tree}
+  - {src: tree/share/gpusensor/gpusensor.sh, dst: /etc/profile.d/gpusensor.sh, type: config|noreplace}
+  - {src: tree/share/gpusensor/gpusensor.csh, dst: /etc/profile.d/gpusensor.csh, type: config|noreplace, packager: rpm}
+  - {src: tree/share/gpusensor/gpusensor.csh, dst: /etc/csh/login.d/gpusensor.csh, type: config|noreplace, packager: deb}
   - {src: tree/share/doc/gpusensor, dst: /usr/share/doc/gpusensor, type: tree}
   - {src: tree/share/man/man1/*, dst: /usr/share/man/man1/}
   - {src: tree/share/bash-completion/completions/gpusensor, dst: /usr/share/bash-completion/completions/}

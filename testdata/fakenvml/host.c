@@ -36,7 +36,8 @@ static const struct field gpu_fields[] = {
 	NUMBER(gpu, mode), NUMBER(gpu, corrected), NUMBER(gpu, uncorrected), NUMBER(gpu, remap_pending),
 	NUMBER(gpu, remap_failed), NUMBER(gpu, retire_pending), NUMBER(gpu, recovery),
 	NUMBER(gpu, clock_reasons), NUMBER(gpu, ring_stops), NUMBER(gpu, sram_threshold), NUMBER(gpu, fabric),
-	NUMBER(gpu, fabric_status), {0}};
+	NUMBER(gpu, fabric_status), NUMBER(gpu, minor), NUMBER(gpu, nvlink), NUMBER(gpu, pcie_switch),
+	NUMBER(gpu, host_bridge), {0}};
 
 static struct host host;
 
@@ -91,6 +92,7 @@ static int set_gpu(int index, const char *key, const char *value)
 		g->exists = 1;
 		g->temp = 30 + index % 8;
 		g->watts = 70;
+		g->minor = index ^ 3; /* 3 2 1 0 7 6 5 4, as on real boards */
 		snprintf(g->uuid, TEXT, "GPU-%08x-5151-4a4a-8b8b-%012x", 0xa0000000u + 0x01010101u * index, index);
 		snprintf(g->bus, TEXT, "00000000:%02X:00.0", 0x1a + index);
 	}

@@ -31,6 +31,7 @@ struct gpu {
 	long util, mem_util, period_ms, duty, no_ring, ring_stops, temp, watts, fan, mode;
 	long corrected, uncorrected, remap_pending, remap_failed, retire_pending, recovery, clock_reasons;
 	long sram_threshold, fabric, fabric_status, mig;
+	long minor, nvlink, pcie_switch, host_bridge; /* the last three join the cards that have the same number, from 1 */
 	struct instance instances[MAX_MIG];
 	int process_count;
 	struct process processes[MAX_PROCS];

@@ -310,6 +310,21 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *out, unsig
 
 GETTER(nvmlDeviceGetMaxMigDeviceCount, unsigned, MAX_MIG)
 GETTER(nvmlDeviceGetGpuInstanceId, unsigned, c.instance ? c.instance->id : 0)
+GETTER(nvmlDeviceGetMinorNumber, unsigned, c.gpu->minor)
+
+#define JOINED_BY(key) (c.gpu->key && c.gpu->key == c.host->gpus[GPU_OF(other)].key)
+
+nvmlReturn_t nvmlDeviceGetTopologyCommonAncestor(nvmlDevice_t device, nvmlDevice_t other, nvmlGpuTopologyLevel_t *out)
+{
+	ENTER_DEVICE;
+	RETURN(out, JOINED_BY(pcie_switch) ? NVML_TOPOLOGY_SINGLE : JOINED_BY(host_bridge) ? NVML_TOPOLOGY_HOSTBRIDGE : NVML_TOPOLOGY_SYSTEM);
+}
+
+nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t device, nvmlDevice_t other, nvmlGpuP2PCapsIndex_t kind, nvmlGpuP2PStatus_t *out)
+{
+	ENTER_DEVICE;
+	RETURN(out, kind != NVML_P2P_CAPS_INDEX_NVLINK || JOINED_BY(nvlink) ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_NOT_SUPPORTED);
+}
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
 {

@@ -3,14 +3,12 @@ package assign
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/socket"
-	"gpusensor/sensor"
 )
 
 // These are the statuses by which a prolog requeues its job or puts it in error. The shepherd's launcher translates them.
@@ -21,6 +19,12 @@ const (
 
 // ClearTime is how long a finished job's processes are given to leave a card.
 const ClearTime = 5 * time.Second
+
+// restartTime is how long a job that spans hosts waits for a sensor to come back.
+const restartTime = 10 * time.Second
+
+// glanceTime is how long qmaster is waited for on behalf of a job that seems to want no card.
+const glanceTime = 2 * time.Second
 
 // Status returns the exit status that tells the launcher what to do about err.
 func Status(err error) int {
@@ -42,30 +46,31 @@ type client struct {
 }
 
 func (c *client) askSensor(a socket.Applicant) (socket.Reply, error) {
-	// Another reading may be under way, and a wish may wait for a card to clear.
-	return socket.Ask(c.settings.Run(), socket.Request{Kind: socket.Admit, Applicant: &a}, 2*c.settings.Timeout+ClearTime)
+	for deadline := time.Now().Add(restartTime); ; time.Sleep(restartTime / 50) {
+		// Another reading may be under way, and a wish may wait for a card to clear.
+		reply, err := socket.Ask(c.settings.Run(), socket.Request{Kind: socket.Admit, Applicant: &a}, 2*c.settings.Timeout+ClearTime)
+		if !a.Spread || !errors.Is(err, socket.ErrNoSensor) || time.Now().After(deadline) {
+			return reply, err
+		}
+	}
 }
 
-// inherit gives a task what its job has been granted already, and reports whether there was nothing more to do.
-func (c *client) inherit() (done bool, err error) {
-	g, variables, err := c.task.Granted()
-	switch {
-	case err != nil:
-		return true, err
-	case g == nil:
-		return c.task != c.task.Job() && !c.task.Remote(), nil // then the job began before assignment did
-	case variables == nil:
-		variables = variablesFor(*g, nil, false)
-	}
-	return true, c.task.Export(variables)
+// inherit returns what the task's job has been granted already, and reports whether there is no more to ask.
+func (c *client) inherit() (g *spool.Grant, done bool, err error) {
+	g, err = c.task.Granted()
+	// With none, a job that runs its script here began before assignment did.
+	return g, g != nil || err != nil || c.task != c.task.Job() && !c.task.Remote(), err
 }
 
 // applicant asks qmaster for the job's requests.
 func (c *client) applicant() (a socket.Applicant, err error) {
-	a = socket.Applicant{Task: c.task.Name, Slots: 1, Remote: c.task.Remote()}
-	c.cell.Timeout = c.settings.Timeout
+	a = socket.Applicant{Task: c.task.Name, Remote: c.task.Remote()}
+	if c.cell.Timeout = c.settings.Timeout; !mayAsk(c.task, c.screen, BeforeName) {
+		c.cell.Timeout = min(c.cell.Timeout, glanceTime)
+	}
 	out, err := c.cell.Run("qstat", "-j", c.task.Number(), "-xml")
 	if err == nil {
+		a.HasHGR = gridengine.SetsHGR(out, c.settings.Report.Consumable)
 		a.Resources, err = gridengine.ParseHardRequests(out)
 	}
 	if err == nil && c.screen.Defaults {
@@ -73,46 +78,67 @@ func (c *client) applicant() (a socket.Applicant, err error) {
 		complexes, err = c.cell.Complexes()
 		a.Resources = withDefaults(a.Resources, complexes)
 	}
-	if err == nil && slices.ContainsFunc(a.Resources, gridengine.Resource.PerSlot) {
-		a.Slots, err = c.task.Slots()
+	if err == nil {
+		a.Slots, a.Spread, err = c.task.Slots()
 	}
 	return a, err
 }
 
 // apply has the sensor grant the job what it asks for. cause is why that could not be read, if it could not.
-func (c *client) apply(a socket.Applicant, cause error) error {
+// The grant is nil for a job that is to be left alone.
+func (c *client) apply(a socket.Applicant, cause error) (*spool.Grant, error) {
 	switch {
 	case errors.Is(cause, gridengine.ErrUnknownJob):
-		return cause
+		return nil, cause
 	case cause == nil && !asksFor(a.Resources, c.screen.Names):
-		return c.startWithout()
+		return c.grantNothing(), nil
 	case cause == nil:
 		cause = c.settingsErr
 	}
 	if cause != nil {
-		// The sensor offers nothing for a while, so that the job does not come straight back.
-		_, _ = c.ask(socket.Applicant{Task: c.task.Name, Trouble: cause.Error()})
-		return cause
+		return nil, c.reportTrouble(cause)
 	}
 	switch reply, err := c.ask(a); {
 	case err != nil && reply.Hopeless:
-		return nonsense{err}
+		return nil, nonsense{err}
 	case err != nil:
-		return err
-	case len(reply.Variables) == 0:
-		return c.startWithout()
-	default:
-		return c.task.Export(reply.Variables)
+		return nil, err
+	case !reply.Granted:
+		return c.grantNothing(), nil
 	}
+	g, err := c.task.Granted()
+	if g == nil && err == nil {
+		err = errors.New("the job's grant has gone from its directory")
+	}
+	return g, err
 }
 
-func (c *client) startWithout() error {
-	if !c.screen.Hides {
-		return nil // the site hands out whole cards by other means
+// reportTrouble has the sensor offer nothing for a while, so that the job does not come straight back.
+func (c *client) reportTrouble(cause error) error {
+	_, _ = c.ask(socket.Applicant{Task: c.task.Name, Trouble: cause.Error()})
+	return cause
+}
+
+func (c *client) grantNothing() *spool.Grant {
+	if c.screen.Consumable == "" {
+		return nil
 	}
-	variables := variablesFor(sensor.Grant{}, nil, false)
-	_ = c.task.Grant(sensor.Grant{}, variables) // it only makes the job a stranger on any card that it takes
-	return c.task.Export(variables)
+	g := noCards(c.screen)
+	_ = c.task.Grant(g) // it only makes the job a stranger on any card that it takes
+	return &g
+}
+
+// export gives the task the variables of its grant, in place of any that were submitted.
+func (c *client) export(g *spool.Grant) error {
+	if g == nil {
+		return nil
+	}
+	var lines []string
+	if _, set := c.task.Submitted(shareSize); set {
+		lines = append(lines, shareSize+"=")
+	}
+	ids, _ := c.task.Submitted(idsName)
+	return c.task.Export(append(lines, Variables(*g, ids)...))
 }
 
 // explain says where a job was requeued from.

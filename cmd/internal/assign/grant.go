@@ -1,29 +1,62 @@
 package assign
 
 import (
+	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"gpusensor/cmd/internal/assign/fence"
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine/spool"
-	"gpusensor/format"
 	"gpusensor/sensor"
 )
 
-// Grant chooses the devices for a wish and records them, and returns the job's NAME=value lines.
-// An error that is not an Unmet says that no job could be given anything.
-func Grant(task spool.Task, w Wish, s *sensor.Snapshot, settings config.Settings) (variables []string, err error) {
+// Grant chooses the devices for a wish and records them. An error that is not an Unmet says that no job could be given anything.
+func Grant(task spool.Task, w Wish, s *sensor.Snapshot, settings config.Settings) error {
 	if d := s.Driver; d.Status != sensor.OK {
-		return nil, Unmet{fmt.Errorf("%s: %s", d.Status, d.Reason), false}
+		return Unmet{fmt.Errorf("%s: %s", d.Status, d.Reason), false}
 	}
-	g, err := s.Choose(w.Request)
+	chosen, err := s.Choose(w.Request)
 	if err != nil {
-		return nil, unmet(err, s)
+		return unmet(err, s)
 	}
-	variables = variablesFor(g, s.Cards, settings.VisibleByIndex)
-	return variables, task.Grant(g, variables)
+	g := spool.Grant{Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Consumable: w.consumable}
+	if _, err := openings(g); g.Fenced && err != nil {
+		return err
+	}
+	return task.Grant(g)
+}
+
+func places(g sensor.Grant, s *sensor.Snapshot) (all []spool.Place) {
+	for _, uuid := range g.Devices {
+		for _, c := range s.Cards {
+			if c.UUID == uuid {
+				all = append(all, spool.Place{Index: c.Ordinal, Minor: c.Minor})
+			}
+			for _, in := range c.Instances {
+				if in.UUID == uuid {
+					all = append(all, spool.Place{Minor: c.Minor, Instance: &in.ID})
+				}
+			}
+		}
+	}
+	return all
+}
+
+func openings(g spool.Grant) (open []fence.Opening, err error) {
+	for _, place := range g.Places {
+		if place.Minor == nil {
+			return nil, errors.New("the driver does not give a card's minor number, which the fence needs")
+		}
+		open = append(open, fence.Opening{Minor: *place.Minor, Instance: place.Instance})
+	}
+	return open, nil
+}
+
+// noCards is the grant of a job that asks for none.
+func noCards(s spool.Screen) spool.Grant {
+	return spool.Grant{Fenced: s.Fence, Consumable: s.Consumable}
 }
 
 // Unmet is a wish that the cards do not meet now.
@@ -40,22 +73,4 @@ func unmet(cause error, s *sensor.Snapshot) (u Unmet) {
 	}
 	u.error = fmt.Errorf("%w (%s)", cause, strings.Join(states, ", "))
 	return u
-}
-
-func variablesFor(g sensor.Grant, cards []sensor.Card, byIndex bool) (lines []string) {
-	devices := g.Devices
-	var indices []string
-	for _, c := range cards {
-		if c.Ordinal != nil && slices.Contains(g.Devices, c.UUID) {
-			indices = append(indices, strconv.Itoa(*c.Ordinal))
-		}
-	}
-	// A MIG instance has no index, nor has any card while one is lost.
-	if byIndex && len(indices) == len(devices) {
-		devices, lines = indices, []string{"CUDA_DEVICE_ORDER=PCI_BUS_ID"}
-	}
-	if g.ShareBytes > 0 {
-		lines = append(lines, fmt.Sprintf("GPUSENSOR_SHARE_BYTES=%d", g.ShareBytes))
-	}
-	return append(lines, "CUDA_VISIBLE_DEVICES="+format.Printable(strings.Join(devices, ",")))
 }

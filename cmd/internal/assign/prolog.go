@@ -1,43 +1,38 @@
 package assign
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/local"
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/sensor"
 )
 
-// Prolog admits the job whose spool directory is dir, in a cell that version 0.1 set up. hint is a remark for its owner.
-func Prolog(src config.Source, dir string, relayed bool) (hint string, err error) {
-	hint, err = prolog(src, dir, relayed)
-	return hint, explain(err, src.Defaults().Report.Host)
+// Prolog admits the job whose spool directory is dir, in a cell that version 0.1 set up. The remarks are for its owner.
+func Prolog(src config.Source, dir string, relayed bool) (remarks []string, err error) {
+	remarks, err = prolog(src, dir, relayed)
+	return remarks, explain(err, src.Defaults().Report.Host)
 }
 
-func prolog(src config.Source, dir string, relayed bool) (hint string, err error) {
+func prolog(src config.Source, dir string, relayed bool) (remarks []string, err error) {
 	cell, err := gridengine.Open()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	task, err := enter(cell, dir, relayed)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	h, settingsErr := local.Open(src)
 	h.Spool = task.Spool.Path
 	c := &client{cell: cell, task: task, settings: h.Settings, settingsErr: settingsErr, screen: NewScreen(gridengine.Complexes{}, h.Report)}
-	if done, err := c.inherit(); done {
-		return "", err // while setup moves a host to shepherd_cmd, it has both
+	if _, done, err := c.inherit(); done {
+		return nil, err // while setup moves a host to shepherd_cmd, it has both
 	}
 	if c.ask = c.askSensor; h.Running && !h.Latest.Listens {
 		c.ask = standIn{h, task}.ask
@@ -48,8 +43,8 @@ func prolog(src config.Source, dir string, relayed bool) (hint string, err error
 		c.screen = *stored
 	}
 	a, err := c.applicant()
-	if err != nil && (stored != nil || settingsErr == nil) && c.plainlyCPUJob() {
-		return "", c.startWithout()
+	if err != nil && (stored != nil || settingsErr == nil) && !mayAsk(task, c.screen, BeforeName) {
+		return nil, c.export(c.grantNothing())
 	}
 	// The sensor's screen may be late or missing, and broken settings may hide a renamed consumable.
 	for _, r := range a.Resources {
@@ -57,18 +52,14 @@ func prolog(src config.Source, dir string, relayed bool) (hint string, err error
 			c.screen.Names = append(c.screen.Names, r.Name)
 		}
 	}
-	if err := c.apply(a, err); err != nil {
-		return "", err
+	g, err := c.apply(a, err)
+	if err != nil {
+		return nil, err
 	}
-	w, _ := Interpret(a, h.Settings, sensor.Offer{})
-	return w.Hint(h.Report.Consumable), nil
-}
-
-// plainlyCPUJob is the search that the shepherd's launcher makes.
-func (c *client) plainlyCPUJob() bool {
-	file, err := c.task.JobFile()
-	named := func(name string) bool { return bytes.Contains(file, []byte(name+"\x00")) }
-	return err == nil && !c.screen.Defaults && !bytes.Contains(file, []byte("gpu_mig.")) && !slices.ContainsFunc(c.screen.Names, named)
+	if g != nil {
+		g.Fenced = false // only the shepherd's launcher raises one
+	}
+	return c.remarks(a), c.export(g)
 }
 
 // enter finds the job's directory, and gives up root, which the launcher has only for the sake of a site's own prolog.
@@ -82,24 +73,15 @@ func enter(cell *gridengine.Cell, dir string, relayed bool) (task spool.Task, er
 	if task, err = spool.WorkingTask(cell.Trust()); err != nil {
 		return task, err
 	}
-	if !relayed && !proc.DescendsFrom(task.Shepherd()) {
+	if !relayed && !slices.Contains(proc.Ancestors(), task.Shepherd()) {
 		return task, fmt.Errorf("%s is the directory of another job", task.Path())
 	}
 	if os.Geteuid() != 0 {
 		return task, nil
 	}
-	admin, err := cell.Trust().Admin()
+	admin, err := cell.AdminUser()
 	if err != nil {
 		return task, err
 	}
-	ids, _ := admin.GroupIds() // without them a card may be denied, which is reported
-	var numbers []int
-	for _, id := range append([]string{admin.Uid, admin.Gid}, ids...) {
-		n, err := strconv.Atoi(id)
-		if err != nil {
-			return task, fmt.Errorf("the cell's admin user: %w", err)
-		}
-		numbers = append(numbers, n)
-	}
-	return task, errors.Join(syscall.Setgroups(numbers[1:]), syscall.Setgid(numbers[1]), syscall.Setuid(numbers[0]))
+	return task, become(admin)
 }

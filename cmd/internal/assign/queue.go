@@ -2,6 +2,7 @@ package assign
 
 import (
 	"slices"
+	"time"
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
@@ -15,6 +16,7 @@ const EvenChance = 0.5
 const (
 	// mostInLine bounds the work on a long queue.
 	mostInLine = 1000
+	passTime   = 10 * time.Minute
 	// frontOfLine is how many jobs have a say in the turns, and leastChance keeps any other from starving.
 	frontOfLine = 32
 	leastChance = 1.0 / 32
@@ -70,21 +72,24 @@ func sharesChance(line []candidate) float64 {
 // queue watches the pending jobs for one that the other kind keeps from ever starting. The scheduler
 // cannot see that: to its books a shared card is free, and a count below a request prevents its reservation.
 type queue struct {
-	first    string // the first in line at the last look
-	servable bool   // this host could have served it then
-	passed   map[string]bool
+	first    string               // the first in line at the last look
+	servable bool                 // this host could have served it then
+	passed   map[string]time.Time // the jobs that wait for something else, and when that was seen
 }
 
 // overtaken returns the job that is first in line for this host's cards, if it has been so since the last look.
 func (q *queue) overtaken(line []candidate, s *sensor.Snapshot) *candidate {
 	before := *q
-	*q = queue{passed: map[string]bool{}}
+	*q = queue{passed: map[string]time.Time{}}
 	for _, job := range line {
 		_, err := s.Choose(job.Request)
 		again := job.number == before.first
-		// A job that has twice left free cards alone waits for something else, such as a quota.
-		if before.passed[job.number] || again && before.servable && err == nil {
-			q.passed[job.number] = true
+		switch since := before.passed[job.number]; {
+		case time.Since(since) < passTime:
+			q.passed[job.number] = since
+			continue
+		case again && before.servable && err == nil: // it has twice left free cards alone
+			q.passed[job.number] = time.Now()
 			continue
 		}
 		if q.first, q.servable = job.number, err == nil; again {
@@ -98,19 +103,25 @@ func (q *queue) overtaken(line []candidate, s *sensor.Snapshot) *candidate {
 // Demand is what the pending jobs call for.
 type Demand struct {
 	// Waiting is the number of a job for whose sake no shares are offered, if there is one.
-	Waiting string
+	Waiting   string
+	Reserving bool
 	// SharesChance is that of a report being on the shares' turn.
 	SharesChance float64
 }
 
-func (q *queue) demand(line []candidate, s *sensor.Snapshot, reserves func(number string) bool) Demand {
+func (q *queue) demand(line []candidate, s *sensor.Snapshot, inspect func(number string) gridengine.Prospects) Demand {
 	d := Demand{SharesChance: sharesChance(line)}
-	switch job := q.overtaken(line, s); {
-	case job == nil:
+	job := q.overtaken(line, s)
+	if job == nil {
+		return d
+	}
+	switch p := inspect(job.number); {
+	case p.HeldBack:
+		q.passed[job.number] = time.Now()
 	case job.ShareBytes > 0:
 		d.SharesChance = max(d.SharesChance, EvenChance)
-	case job.Cards == 1 && job.findsAllShared(), job.Cards > 0 && reserves(job.number):
-		d.Waiting = job.number
+	case job.Cards == 1 && job.findsAllShared(), job.Cards > 0 && p.Reserves:
+		d.Waiting, d.Reserving = job.number, p.Reserves
 	}
 	return d
 }

@@ -32,6 +32,13 @@ func lineOf(s *sensor.Snapshot, requests ...string) []candidate {
 	return lineUp(pending, gridengine.Complexes{}, siteSettings(true), s)
 }
 
+// inspecting finds job 4 held back.
+func inspecting(reserves bool) func(string) gridengine.Prospects {
+	return func(number string) gridengine.Prospects {
+		return gridengine.Prospects{Reserves: reserves, HeldBack: number == "4"}
+	}
+}
+
 func TestTurnsFollowTheDemand(t *testing.T) {
 	for want, requests := range map[float64][]string{
 		0.5:       {"h_rt=1", "ngpus=3", "gpu_share=101"},
@@ -47,8 +54,8 @@ func TestSliceThatStaysFirstInLineGetsEvenTurns(t *testing.T) {
 	var q queue
 	s := twoCards(2)
 	line := lineOf(s, "gpu_share=95", "ngpus=2", "ngpus=2")
-	require.Less(t, q.demand(line, s, nil).SharesChance, 0.2)
-	require.InDelta(t, EvenChance, q.demand(line, s, nil).SharesChance, 0)
+	require.Less(t, q.demand(line, s, inspecting(false)).SharesChance, 0.2)
+	require.InDelta(t, EvenChance, q.demand(line, s, inspecting(false)).SharesChance, 0)
 }
 
 func TestWhichJobStopsTheShares(t *testing.T) {
@@ -60,6 +67,7 @@ func TestWhichJobStopsTheShares(t *testing.T) {
 	}{
 		"one card, with all shared":      {2, []string{"h_rt=1", "ngpus=1"}, false, []string{"", "2", "2"}},
 		"a slice is first in line":       {2, []string{"gpu_share=95", "ngpus=1"}, false, []string{"", "", ""}},
+		"over its quota":                 {2, []string{"", "", "", "ngpus=1", "ngpus=1"}, false, []string{"", "", "", "5"}},
 		"a reservation":                  {1, []string{"ngpus=2"}, true, []string{"", "1", "1"}},
 		"no reservation":                 {1, []string{"ngpus=2"}, false, []string{"", "", ""}},
 		"too large for this host":        {2, []string{"ngpus=3", "ngpus=1 gpu.a100=1", "ngpus=1"}, true, []string{"", "3", "3"}},
@@ -69,7 +77,7 @@ func TestWhichJobStopsTheShares(t *testing.T) {
 		var q queue
 		var got []string
 		for range c.want {
-			got = append(got, q.demand(lineOf(s, c.requests...), s, func(string) bool { return c.reserves }).Waiting)
+			got = append(got, q.demand(lineOf(s, c.requests...), s, inspecting(c.reserves)).Waiting)
 		}
 		require.Equal(t, c.want, got, name)
 	}

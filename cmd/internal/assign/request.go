@@ -3,6 +3,7 @@ package assign
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -36,14 +37,8 @@ type Wish struct {
 	sensor.Request
 	Text string // the part of the job's requests that it comes from
 	kind []string
-}
-
-// Hint is a remark for the owner of a job that says what kind of card it wants, but not that it wants one.
-func (w Wish) Hint(consumable string) string {
-	if !w.Empty() || len(w.kind) == 0 || consumable == "" {
-		return ""
-	}
-	return fmt.Sprintf("the job gets no GPU: it asks for %s, but not for %s=N or gpu_share=SIZE", strings.Join(w.kind, ","), consumable)
+	// consumable is the name for SGE_HGR_, if that is ours to set.
+	consumable string
 }
 
 // Rank orders the wishes that come together, so that one which any card would meet takes none that another needs.
@@ -60,16 +55,18 @@ func (w Wish) Rank() int {
 // isCount reports whether a complex counts whole cards of any model.
 func isCount(name string, names format.Options) bool {
 	definition, _ := format.Lookup(name, names.Consumable)
-	return name == names.Consumable || definition.Consumable && definition.Legacy && slices.Contains(names.Legacy, "soge")
+	return name == names.Consumable || name == format.PerSlotName && names.Consumable != "" || definition.Consumable && definition.Legacy && slices.Contains(names.Legacy, "soge")
 }
 
 // Interpret turns a job's hard requests into a wish. The offer tells which models and profiles the host has.
 func Interpret(a socket.Applicant, settings config.Settings, host sensor.Offer) (Wish, error) {
 	var w Wish
+	if !a.HasHGR {
+		w.consumable = settings.Report.Consumable
+	}
 	var texts []string
 	for _, res := range a.Resources {
-		amount := res.Amount(a.Slots, a.Remote)
-		ours, err := w.count(res, amount, settings, host)
+		ours, err := w.count(res, a, settings, host)
 		if !ours && err == nil {
 			ours, err = w.describe(res)
 		}
@@ -88,7 +85,8 @@ func Interpret(a socket.Applicant, settings config.Settings, host sensor.Offer) 
 }
 
 // count takes in a consumable, and reports whether it was one of ours.
-func (w *Wish) count(res gridengine.Resource, amount float64, settings config.Settings, host sensor.Offer) (bool, error) {
+func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings config.Settings, host sensor.Offer) (bool, error) {
+	amount := res.Amount(a.Slots, a.Remote)
 	model, isModel := format.ModelIn(res.Name)
 	profile, isProfile := format.ProfileIn(res.Name)
 	_, hasModel := host.ByModel[model]
@@ -96,6 +94,12 @@ func (w *Wish) count(res gridengine.Resource, amount float64, settings config.Se
 	n := math.Round(amount)
 	whole := math.Abs(amount-n) <= tolerance && n >= 1 && n <= mostCards
 	part := !whole && amount > 0 && amount < 1 && settings.Policy.Share
+	count := sensor.MainCount
+	if res.Name == format.PerSlotName && res.Name != settings.Report.Consumable {
+		count, part = sensor.SlotCount, false
+	}
+	// The scheduler decides how many slots a host gets, so a job cannot see to it that they come to whole cards.
+	roundUp := (count == sensor.SlotCount || res.PerSlot() && a.Spread) && amount > 0 && amount <= mostCards
 
 	switch counts := isCount(res.Name, settings.Report); {
 	case amount == 0:
@@ -106,9 +110,11 @@ func (w *Wish) count(res gridengine.Resource, amount float64, settings config.Se
 		}
 		w.ShareBytes = uint64(math.Ceil(amount))
 	case counts && whole:
-		w.Cards = max(w.Cards, int(n))
+		w.take(int(n), count)
 	case counts && part:
 		w.Part = max(w.Part, amount)
+	case counts && roundUp:
+		w.take(int(math.Ceil(amount)), sensor.Inexact)
 	case !counts && (res.Consumable == 0 || !isModel && !isProfile):
 		return false, nil // it may be some complex of the site's
 	case !counts && res.Default && !hasModel && !hasProfile:
@@ -125,6 +131,13 @@ func (w *Wish) count(res gridengine.Resource, amount float64, settings config.Se
 	return true, nil
 }
 
+func (w *Wish) take(cards int, count sensor.Count) {
+	if w.Cards > 0 && w.Count != count {
+		count = sensor.Inexact
+	}
+	w.Cards, w.Count = max(w.Cards, cards), count
+}
+
 func with(counts map[string]int, name string, n int) map[string]int {
 	if counts == nil {
 		counts = map[string]int{}
@@ -133,12 +146,19 @@ func with(counts map[string]int, name string, n int) map[string]int {
 	return counts
 }
 
-// describe takes in what says which kind of card will do, and reports whether the resource was that.
-func (w *Wish) describe(res gridengine.Resource) (bool, error) {
-	figure := map[string]**float64{
+func (w *Wish) figures() map[string]**float64 {
+	return map[string]**float64{
 		"gpu_mem": &w.Least.Memory, "gpu_mem_free": &w.Least.FreeMemory, "gpu_cc": &w.Least.Capability,
 		"gpu_tflops": &w.Least.TFlops, "gpu_mem_bw": &w.Least.Bandwidth, "gpu_score": &w.Least.Score,
-	}[res.Name]
+	}
+}
+
+// KindNames returns the complexes that say which kind of card will do.
+func KindNames() []string { return append(slices.Sorted(maps.Keys(new(Wish).figures())), "gpu_model") }
+
+// describe takes in what says which kind of card will do, and reports whether the resource was that.
+func (w *Wish) describe(res gridengine.Resource) (bool, error) {
+	figure := w.figures()[res.Name]
 	switch {
 	case res.Name == "gpu_model":
 		if res.IgnoresCase() {

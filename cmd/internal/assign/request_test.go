@@ -57,11 +57,19 @@ func TestInterpret(t *testing.T) {
 	}
 }
 
-func TestRemoteHostIsDebitedOnlyWhatCountsPerSlot(t *testing.T) {
-	for text, cards := range map[string]int{"ngpus=2 gpu.t4=2": 0, "ngpus*=1": 3} {
-		w, err := interpret(socket.Applicant{Resources: resources(text), Slots: 3, Remote: true}, false)
+func TestRemoteHostGetsOnlyWhatCountsPerSlot(t *testing.T) {
+	for text, want := range map[string]sensor.Request{
+		"ngpus=2 gpu.t4=2":         {},
+		"ngpus*=1":                 {Cards: 3},
+		"ngpus*=0.5":               {Cards: 2, Count: sensor.Inexact},
+		"gpu_per_slot*=1":          {Cards: 3, Count: sensor.SlotCount},
+		"gpu_per_slot*=0.333":      {Cards: 1, Count: sensor.SlotCount},
+		"gpu_per_slot*=0.1":        {Cards: 1, Count: sensor.Inexact},
+		"gpu_per_slot*=1 ngpus*=2": {Cards: 6, Count: sensor.Inexact},
+	} {
+		w, err := interpret(socket.Applicant{Resources: resources(text), Slots: 3, Remote: true, Spread: true}, true)
 		require.NoError(t, err)
-		require.Equal(t, sensor.Request{Cards: cards}, w.Request, text)
+		require.Equal(t, want, w.Request, text)
 	}
 }
 
@@ -73,7 +81,7 @@ func complexes(t *testing.T, rows ...string) gridengine.Complexes {
 
 func TestDefaultIsARequest(t *testing.T) {
 	c := complexes(t, "ngpus ng INT <= YES JOB 1 0", "gpu.v100 v INT <= YES JOB 1 0", "gpu.0.util u DOUBLE >= YES NO 0 0", "licence l INT <= YES YES 1 0")
-	require.Equal(t, spool.Screen{Names: []string{"gpu.v100", "gpu_share", "ngpus"}, Defaults: true, Hides: true}, NewScreen(c, siteSettings(false).Report))
+	require.Equal(t, spool.Screen{Names: []string{"gpu.v100", "gpu_per_slot", "gpu_share", "ngpus"}, Defaults: true, Consumable: "ngpus"}, NewScreen(c, siteSettings(false).Report))
 	for text, cards := range map[string]int{"": 1, "ngpus=2": 2, "ngpus=0": 0} {
 		w, err := interpret(socket.Applicant{Resources: withDefaults(resources(text), c), Slots: 1}, false)
 		require.NoError(t, err)

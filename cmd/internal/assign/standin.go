@@ -29,8 +29,8 @@ func (s standIn) ask(a socket.Applicant) (reply socket.Reply, err error) {
 		return socket.Reply{Hopeless: err != nil}, err
 	}
 	for deadline := time.Now().Add(ClearTime); ; time.Sleep(ClearTime / 20) {
-		if reply.Variables, err = s.grant(w); err == nil {
-			return reply, nil
+		if err = s.grant(w); err == nil {
+			return socket.Reply{Granted: true}, nil
 		}
 		if unmet, _ := errors.AsType[Unmet](err); !unmet.MayClear || time.Now().After(deadline) {
 			return reply, errors.Join(err, s.markRefusal(""))
@@ -38,25 +38,27 @@ func (s standIn) ask(a socket.Applicant) (reply socket.Reply, err error) {
 	}
 }
 
-func (s standIn) grant(w Wish) ([]string, error) {
+func (s standIn) grant(w Wish) error {
 	// The driver is read outside the lock, which a hang would otherwise hold.
 	reading := s.host.ProbeBehind([2]string{s.task.Spool.Join("gpusensor.probe")})
 	lock, err := s.host.Trust.OpenLock(s.task.Spool.Join("gpusensor.lock"))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer lock.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), s.host.Timeout)
 	defer cancel()
 	if err := store.Lock(ctx, lock); err != nil {
-		return nil, err
+		return err
 	}
-	variables, err := Grant(s.task, w, s.host.Decide(reading), s.host.Settings)
+	settings := s.host.Settings
+	settings.Fence = false // which takes shepherd_cmd
+	err = Grant(s.task, w, s.host.Decide(reading), settings)
 	// Its successor takes no lock, but finds every grant that was stored before it began.
 	if err == nil && !proc.Exists(s.host.Latest.PID) {
 		err = errors.New("the sensor is being restarted")
 	}
-	return variables, err
+	return err
 }
 
 func (s standIn) markRefusal(trouble string) error {

@@ -6,7 +6,6 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
@@ -17,6 +16,7 @@ const queueRest = 100
 // Survey is what the sensor learns from qmaster. It belongs to whichever goroutine is renewing it.
 type Survey struct {
 	ScheduleInterval time.Duration // zero until it is known
+	Complexes        gridengine.Complexes
 	Demand
 	Err error
 
@@ -24,16 +24,14 @@ type Survey struct {
 	queue    queue
 }
 
-// Renew asks qmaster, and leaves the shepherd's launcher a new screen. It may take as long as qmaster does.
+// Renew asks qmaster, and may take as long as that does.
 func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *sensor.Snapshot) {
 	cell := &gridengine.Cell{Common: origin.Common, Timeout: settings.Timeout}
 	complexes, err := cell.Complexes()
 	if s.Err = err; err != nil {
 		return
 	}
-	if settings.Policy.Problem == "" {
-		s.Err = spool.SaveScreen(store.Dir{Path: origin.Spool, Trust: settings.Trust}, NewScreen(complexes, settings.Report))
-	}
+	s.Complexes = complexes
 	out, err := cell.Run("qconf", "-ssconf")
 	if err != nil {
 		s.Err = err
@@ -44,14 +42,16 @@ func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *
 
 	began := time.Now()
 	if !settings.Policy.Share {
-		s.Waiting, s.QueueDue = "", time.Time{}
+		s.Demand, s.QueueDue = Demand{}, time.Time{}
 	} else if began.After(s.QueueDue) {
-		reserves := func(number string) bool {
+		inspect := func(number string) gridengine.Prospects {
 			out, _ := cell.Run("qstat", "-j", number, "-xml")
-			return scheduler.Get("max_reservation") != "0" && gridengine.Reserves(out)
+			p := gridengine.ParseProspects(out, time.Now())
+			p.Reserves = p.Reserves && scheduler.Get("max_reservation") != "0"
+			return p
 		}
 		pending, err := cell.Pending(complexes)
-		s.Demand, s.Err = s.queue.demand(lineUp(pending, complexes, settings, snapshot), snapshot, reserves), cmp.Or(err, s.Err)
+		s.Demand, s.Err = s.queue.demand(lineUp(pending, complexes, settings, snapshot), snapshot, inspect), cmp.Or(err, s.Err)
 		s.QueueDue = began.Add(max(firstRuns*s.ScheduleInterval, queueRest*time.Since(began)))
 	}
 }

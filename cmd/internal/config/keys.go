@@ -80,6 +80,8 @@ func (s *Settings) set(key []string, v value) error {
 	case "visible_devices":
 		form, err := v.oneOf("uuid", "index")
 		return keep(&s.VisibleByIndex)(form == "index", err)
+	case "fence":
+		return keep(&s.Fence)(v.boolean())
 	case "log":
 		if strings.EqualFold(v.text, Syslog) {
 			s.Log = Syslog

@@ -31,7 +31,7 @@ type Settings struct {
 	Trust store.Trust
 
 	Interval, Window, Timeout time.Duration
-	VisibleByIndex            bool
+	VisibleByIndex, Fence     bool
 	Log                       string
 	Library                   string
 	SysfsRoot                 string

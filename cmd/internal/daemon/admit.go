@@ -22,6 +22,14 @@ type application struct {
 	wish assign.Wish
 }
 
+// rank puts first the jobs that span hosts, which suffer most from a refusal.
+func (a application) rank() int {
+	if a.Applicant.Spread {
+		return -1
+	}
+	return a.wish.Rank()
+}
+
 // receive has an application wait for a reading, unless it is only word of a trouble.
 func (j *judge) receive(order socket.Order) {
 	a := application{Order: order}
@@ -54,7 +62,7 @@ func (j *judge) admit(settles func(socket.Order) bool) (answer func()) {
 		var err error
 		a.wish, err = assign.Interpret(*a.Applicant, j.settings, j.snapshot.Offer)
 		switch {
-		case !settles(a.Order), err == nil && a.wish.Rank() > 0 && len(j.snapshot.Offer.Models) > 1 && time.Since(a.Came) < gatherTime:
+		case !settles(a.Order), err == nil && j.letsOthersFirst(a):
 			waiting = append(waiting, a)
 		case j.settings.Policy.Problem != "":
 			j.noteTrouble(j.settings.Policy.Problem)
@@ -67,7 +75,7 @@ func (j *judge) admit(settles func(socket.Order) bool) (answer func()) {
 			due = append(due, a)
 		}
 	}
-	slices.SortStableFunc(due, func(a, b application) int { return a.wish.Rank() - b.wish.Rank() })
+	slices.SortStableFunc(due, func(a, b application) int { return a.rank() - b.rank() })
 	for _, a := range due {
 		if reply, final := j.grant(a); final {
 			decided(a, reply)
@@ -83,22 +91,28 @@ func (j *judge) admit(settles func(socket.Order) bool) (answer func()) {
 	}
 }
 
+func (j *judge) letsOthersFirst(a application) bool {
+	return a.rank() > 0 && len(j.snapshot.Offer.Models) > 1 && time.Since(a.Came) < gatherTime
+}
+
 // grant reports whether its reply is final, or the job had better wait for another reading.
 func (j *judge) grant(a application) (reply socket.Reply, final bool) {
 	// Another task of the job may have come first, or the client may be repeating itself.
-	if g, variables, _ := a.task.Granted(); g != nil && len(g.Devices) > 0 {
-		return socket.Reply{Variables: variables}, true
+	if g, _ := a.task.Granted(); g != nil && len(g.Devices) > 0 {
+		return socket.Reply{Granted: true}, true
 	}
-	variables, err := assign.Grant(a.task, a.wish, j.snapshot, j.settings)
+	settings := j.settings
+	settings.Fence = j.fenced()
+	err := assign.Grant(a.task, a.wish, j.snapshot, settings)
 	unmet, isUnmet := errors.AsType[assign.Unmet](err)
 	switch {
 	case err == nil:
 		j.refusals.Granted()
 		if j.demand.Waiting == a.task.Number() {
-			j.demand.Waiting = ""
+			j.demand.Waiting, j.demand.Reserving = "", false
 		}
 		j.decide(j.reading)
-		return socket.Reply{Variables: variables}, true
+		return socket.Reply{Granted: true}, true
 	case unmet.MayClear && time.Since(a.Came) < assign.ClearTime:
 		return reply, false
 	case isUnmet:

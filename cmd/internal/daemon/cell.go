@@ -18,6 +18,7 @@ const (
 
 // cell is the judge's knowledge of Grid Engine.
 type cell struct {
+	complexes        gridengine.Complexes
 	shepherds        []string
 	scheduleInterval time.Duration
 	freeSince        time.Time // zero while the host has no free card
@@ -38,6 +39,9 @@ func (j *judge) followCell() {
 		j.noteTrouble(trouble)
 	}
 	j.shepherds = gridengine.Shepherds(j.origin.Common)
+	j.followFences()
+	j.saveScreen()
+	j.lookForGuests()
 	if j.survey == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.surveyDue() || !gridengine.Assigns(j.origin.Common) {
 		return
 	}
@@ -47,6 +51,19 @@ func (j *judge) followCell() {
 		survey.Renew(origin, settings, snapshot)
 		j.surveyed <- survey
 	}()
+}
+
+func (j *judge) screen() spool.Screen {
+	s := assign.NewScreen(j.complexes, j.settings.Report)
+	s.Fence = j.fenced()
+	return s
+}
+
+// saveScreen leaves the last good one in place while the settings or the complexes are not known.
+func (j *judge) saveScreen() {
+	if j.settings.Policy.Problem == "" && len(j.complexes.Rows) > 0 {
+		j.log.trouble("cannot tell the launcher of jobs about the settings", spool.SaveScreen(j.spool(), j.screen()))
+	}
 }
 
 func (j *judge) surveyDue() bool {
@@ -80,6 +97,8 @@ func (j *judge) learn(survey *assign.Survey) {
 		j.log.Info("no shares are offered while a job waits for whole cards", "job", survey.Waiting)
 	}
 	j.survey, j.scheduleInterval, j.demand = survey, survey.ScheduleInterval, survey.Demand
+	j.complexes = survey.Complexes
+	j.saveScreen()
 	j.log.trouble("cannot follow the cell's complexes and pending jobs", survey.Err)
 }
 

@@ -23,10 +23,10 @@ func TestReportExpiresWithoutTheJudge(t *testing.T) {
 		d.view.Store(newView(settings, store.Published{Snapshot: *sensor.Decide(r, sensor.Claims{}, settings.Policy, nil)}, sensor.Terms{}))
 
 		time.Sleep(settings.Interval + settings.Timeout)
-		require.Contains(t, string(d.Current().Report), "n:gpu:1\nn:gpu.t4:1\n")
+		require.Contains(t, string(d.Current().Report), "n:gpu:1\nn:gpu_per_slot:1\nn:gpu.t4:1\n")
 		time.Sleep(time.Nanosecond)
 		report := string(d.Current().Report)
-		require.Contains(t, report, "n:gpu:0\nn:gpu.t4:0\n")
+		require.Contains(t, report, "n:gpu:0\nn:gpu_per_slot:0\nn:gpu.t4:0\n")
 		require.Contains(t, report, "n:gpu_failed:1\nn:gpu_status:hung\n")
 		require.NotContains(t, report, "temp")
 	})

@@ -46,6 +46,8 @@ type judge struct {
 	orders   []socket.Order // waiting for a reading
 
 	cell
+	guests
+	fencing
 	applications []application
 	refusals     assign.Refusals
 
@@ -91,6 +93,8 @@ func (j *judge) step(ctx context.Context) {
 		j.take(result)
 	case survey := <-j.surveyed:
 		j.learn(survey)
+	case <-j.guestTimer:
+		j.lookForGuests()
 	case <-j.watch:
 		j.watch = nil
 		if ended := j.jobs.Ended(); ended || len(j.applications) > 0 {
@@ -113,6 +117,9 @@ func (j *judge) tick() {
 	j.warning = cmp.Or(local.Distrust("run_dir is not used", run.Make()), local.Distrust("the log goes to syslog", j.settings.CheckLog()))
 	if j.origin.Spool != "" {
 		j.followCell()
+	}
+	if j.fenceErr != nil {
+		j.warning = cmp.Or(j.warning, "jobs are not fenced: "+j.unfenced())
 	}
 	if j.scheduled() {
 		j.warning = cmp.Or(j.warning, j.binaryWarning())
@@ -145,6 +152,7 @@ func (j *judge) binaryWarning() string {
 func (j *judge) ask() {
 	req := worker.NewRequest(j.settings)
 	req.Condor, req.Thorough, req.Pause = j.origin.Condor, len(j.orders)+len(j.applications) > 0, j.pause
+	req.Topology = j.origin.Spool != ""
 	if s := j.snapshot; s != nil && s.Status != "" && s.Status != sensor.NoGPU {
 		req.Lacking = len(s.Cards) > 0 && s.Driver.Down() || slices.ContainsFunc(s.Cards, func(c sensor.Card) bool { return c.Lost != "" })
 	}
@@ -193,7 +201,8 @@ func (j *judge) decide(r sensor.Reading) {
 // publish makes the snapshot what execd and commands are told.
 func (j *judge) publish() {
 	settings, terms := j.settings, j.refusals.Terms()
-	settings.Report.Shepherds, terms.NoShares = j.shepherds, j.demand.Waiting != ""
+	settings.Report.Shepherds, settings.Report.Unfenced = j.shepherds, j.unfenced()
+	terms.Waiting, terms.Reserving = j.demand.Waiting, j.demand.Reserving
 	j.view = newView(settings, store.Published{
 		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
 		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Snapshot: *j.snapshot,

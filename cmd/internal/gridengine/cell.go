@@ -141,3 +141,12 @@ func (c *Cell) Pending(complexes Complexes) ([]PendingJob, error) {
 	}
 	return ParsePending(out, complexes)
 }
+
+// Placed returns the jobs that have been sent to a host.
+func (c *Cell) Placed(host string) ([]Placed, error) {
+	out, err := c.Run("qhost", "-j", "-h", host, "-xml")
+	if err != nil {
+		return nil, err
+	}
+	return ParsePlaced(out)
+}

@@ -3,6 +3,7 @@ package gridengine
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -25,6 +26,28 @@ func TestParseConfigurations(t *testing.T) {
 		"node2":           nil,
 		"global":          {{"load_sensor", "none"}},
 	}, ParseConfigurations(configurations))
+}
+
+func TestParsePlaced(t *testing.T) {
+	row := func(number, role, more string) string {
+		return "<job name='" + number + "'><jobvalue name='start_time'>7</jobvalue><jobvalue name='pe_master'>" + role + "</jobvalue>" + more + "</job>"
+	}
+	task := "<jobvalue name='taskid'>4</jobvalue>"
+	placed, err := ParsePlaced("<qhost><host name='global'/><host name='n1'>" +
+		row("1", "SLAVE", task) + row("1", "SLAVE", task) + row("2", "MASTER", "") + row("2", "SLAVE", "") + row("3", "MASTER", "") + "</host></qhost>")
+	require.NoError(t, err)
+	require.Equal(t, []Placed{{"1.4", 7, false, 2}, {"2.1", 7, true, 1}, {"3.1", 7, true, 0}}, placed)
+}
+
+func TestParseProspects(t *testing.T) {
+	for text, want := range map[string]Prospects{
+		"<JB_execution_time>0</JB_execution_time><JB_reserve>true</JB_reserve>": {Reserves: true},
+		"<JB_execution_time>1800000001<":                                        {HeldBack: true},
+		"<JB_execution_time>1799999999000000<":                                  {},
+		`<MES_message>cannot run because it exceeds limit "user1/////" in rule`: {HeldBack: true},
+	} {
+		require.Equal(t, want, ParseProspects(text, time.Unix(1800000000, 0)), text)
+	}
 }
 
 func TestOtherForksColumnsAreKept(t *testing.T) {

@@ -2,6 +2,7 @@ package gridengine
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -45,8 +46,23 @@ func ParsePending(text string, complexes Complexes) (jobs []PendingJob, err erro
 	return jobs, nil
 }
 
-// Reserves reports whether the output of qstat -j ID -xml is that of a job with -R y.
-func Reserves(text string) bool { return strings.Contains(text, "<JB_reserve>true<") }
+// Prospects is what decides whether it helps a pending job to keep cards for it.
+type Prospects struct {
+	Reserves bool // it has -R y
+	HeldBack bool // by its start time, or by a quota if the scheduler says why jobs wait
+}
+
+var startTime = regexp.MustCompile(`<JB_execution_time>([0-9]{1,10})`) // in seconds, or with further digits in less
+
+// ParseProspects reads the output of qstat -j ID -xml.
+func ParseProspects(text string, now time.Time) Prospects {
+	p := Prospects{strings.Contains(text, "<JB_reserve>true<"), strings.Contains(text, "<MES_message>cannot run because it exceeds limit")}
+	if match := startTime.FindStringSubmatch(text); match != nil {
+		seconds, _ := strconv.ParseInt(match[1], 10, 64) // the pattern admits only numbers that fit
+		p.HeldBack = p.HeldBack || seconds > now.Unix()
+	}
+	return p
+}
 
 // Resource returns the request for so much of a complex, as qmaster would fill it in.
 func (c Complexes) Resource(name, text string) Resource {

@@ -1,10 +1,13 @@
 package gridengine
 
 import (
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -54,6 +57,48 @@ func ParseHostStatus(text, prefix string) (hosts []HostStatus, err error) {
 			}
 		}
 	}
+}
+
+// Placed is a job as it lies on one host.
+type Placed struct {
+	Name    string // such as 12.1
+	Started int    // by qmaster's clock
+	Master  bool   // its script runs there
+	Slots   int    // 0 unless it is a parallel job
+}
+
+// ParsePlaced reads the output of qhost -j -h HOST -xml, which has a row for a job's script and one for each slot.
+func ParsePlaced(text string) (jobs []Placed, err error) {
+	var document struct {
+		Rows []struct {
+			Number string `xml:"name,attr"`
+			Values []struct {
+				Name  string `xml:"name,attr"`
+				Value string `xml:",chardata"`
+			} `xml:"jobvalue"`
+		} `xml:"host>job"`
+	}
+	if err := newDecoder(text).Decode(&document); err != nil {
+		return nil, fmt.Errorf("qhost printed broken XML: %w", err)
+	}
+	for _, row := range document.Rows {
+		var values Object
+		for _, v := range row.Values {
+			values = append(values, Attribute(v))
+		}
+		name := row.Number + "." + cmp.Or(values.Get("taskid"), "1")
+		at := slices.IndexFunc(jobs, func(j Placed) bool { return j.Name == name })
+		if at < 0 {
+			started, _ := strconv.Atoi(values.Get("start_time")) // a fork that prints a date leaves all equal
+			at, jobs = len(jobs), append(jobs, Placed{Name: name, Started: started})
+		}
+		if values.Get("pe_master") == "MASTER" {
+			jobs[at].Master = true
+		} else {
+			jobs[at].Slots++
+		}
+	}
+	return jobs, nil
 }
 
 // newDecoder makes allowances, since Grid Engine copies other people's bytes into its XML as they are.

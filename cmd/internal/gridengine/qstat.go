@@ -57,6 +57,11 @@ var tag = regexp.MustCompile(`<[^>]*>`)
 // ErrUnknownJob is what a job that has just been deleted gets.
 var ErrUnknownJob = errors.New("qstat does not know the job")
 
+// SetsHGR reports whether the output of qstat -j ID -xml is that of a scheduler which puts the consumable into SGE_HGR_ itself.
+func SetsHGR(text, consumable string) bool {
+	return strings.Contains(text, "<GRU_name>"+consumable+"<")
+}
+
 // ParseHardRequests reads the output of qstat -j ID -xml.
 func ParseHardRequests(text string) ([]Resource, error) {
 	switch {

@@ -114,9 +114,15 @@ func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
 	return 0
 }
 
-// DescendsFrom reports whether pid is an ancestor of this process, even one that /proc hides.
-func DescendsFrom(pid int) bool {
-	return pid > 0 && Ancestor(os.Getpid(), func(_ int, stat Stat) bool { return stat.Parent == pid }) != 0
+// Ancestors returns those of this process, up to the first that /proc hides.
+func Ancestors() (pids []int) {
+	Ancestor(os.Getpid(), func(_ int, stat Stat) bool {
+		if stat.Parent > 0 {
+			pids = append(pids, stat.Parent)
+		}
+		return false
+	})
+	return pids
 }
 
 func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }

@@ -39,6 +39,11 @@ func TestJobsGetTheCardsThatTheyAskedFor(t *testing.T) {
 	forgetful.refused("books cards by model, but would get none: add gpu=2")
 	c.run("qdel", forgetful.id)
 
+	vague := c.submit("-l", "gpu_mem=10g")
+	require.Empty(t, vague.started().devices)
+	require.Contains(t, vague.output(), "gpusensor: the job gets no GPU: it asks for gpu_mem=10g, but not for gpu=N")
+	vague.finish()
+
 	array := c.submit("-t", "1-3", "-l", "gpu=1")
 	rig.Await(t, "three tasks", func() (bool, string) { return strings.Count(array.output(), "started") == 3, array.output() })
 	for _, card := range []int{0, 1, 2} {
@@ -211,6 +216,7 @@ func TestKillsStrandNothing(t *testing.T) {
 	require.Equal(t, uuid(0), orphan.started().devices)
 	c.shell("kill -9 $(cat " + orphan.spooled("node1", "pid") + ")")
 	c.awaitValue("node1", "gpu.0.state=busy")
+	require.Contains(t, rig.Try(t, c.script("on", "node1", rig.Binary, "check", "--config", c.settings)).Stdout, "WARNING - gpu 0: job 1.1 has ended, but")
 	orphan.awaitState("")
 	holder := c.submit("-l", "gpu=1")
 	require.Equal(t, uuid(1), holder.started().devices, "a card whose job has left a process stays off offer")

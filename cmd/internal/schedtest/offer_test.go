@@ -79,3 +79,17 @@ func TestLargeJobGetsThroughAStreamOfSmallOnes(t *testing.T) {
 	large.finish()
 	awaitBothKinds()
 }
+
+func TestPartsDoNotStarveAWholeCardUnlessItCannotStart(t *testing.T) {
+	c := newCell(t, "t4x2")
+	c.configure("share = true")
+	c.nodes["node1"].Change("gpu 1 absent=1")
+	c.setup("--assign")
+
+	c.submit("-a", "203712240000", "-l", "gpu=1")
+	whole := c.submit("-h", "-l", "gpu=1")
+	parts := c.submitScript(`echo started; sleep $((2 + RANDOM % 4))`, "-t", "1-2000", "-l", "gpu=0.25")
+	rig.Await(t, "parts to pass the job that is dated ahead", func() (bool, string) { return strings.Count(parts.output(), "started") > 12, "" })
+	c.run("qrls", whole.id)
+	require.Equal(t, uuid(0), whole.started().devices)
+}

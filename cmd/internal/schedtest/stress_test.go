@@ -17,36 +17,70 @@ import (
 )
 
 // stressJob appends "+" to a ledger as it starts and "-" before it ends, however it ends. So if two
-// jobs overlap in the ledger, they did hold their cards at the same time.
-const stressJob = `echo "+ $JOB_ID $(hostname) ${CUDA_VISIBLE_DEVICES:-none} ${GPUSENSOR_SHARE_BYTES:-0} $WANT" >>ledger
-sleep $LENGTH
-echo "- $JOB_ID" >>ledger
-case $END in
+// entries overlap in the ledger, they did hold their cards at the same time. A parallel job has one for each host.
+const stressJob = `#!/bin/bash
+if [[ $PE && ! $ON_HOST ]]; then
+	for host in $(cut -d' ' -f1 $PE_HOSTFILE); do ON_HOST=1 $SGE_BINARY_PATH/qrsh -inherit -V -cwd $host ./job.sh & done
+	wait
+else
+	entry=$NAME/$SGE_TASK_ID/$HOSTNAME
+	echo "+ $entry $HOSTNAME ${CUDA_VISIBLE_DEVICES:-none} ${GPUSENSOR_SHARE_BYTES:-0} $WANT" >>ledger
+	sleep $LENGTH
+	echo "- $entry" >>ledger
+fi
+case $ON_HOST$END in
 job) kill -9 $$ ;;
 qdel) $SGE_BINARY_PATH/qdel $JOB_ID; sleep 30 ;;
 shepherd) touch kill-shepherd.$JOB_ID; sleep 1 ;;
-esac`
+esac
+`
+
+// stressScript returns the commands that submit a seeded mix, and how many entries they should make for each name.
+func stressScript(jobs int) (script string, entries map[string]int) {
+	random, entries := rand.New(rand.NewPCG(5, 200)), map[string]int{}
+	for i := range jobs {
+		name, kind := fmt.Sprint("j", i), []struct {
+			options        string
+			cards, entries int
+		}{
+			{"-l gpu=1", 1, 1}, {"-l gpu=1", 1, 1}, {"-l gpu=2", 2, 1}, {"-l gpu=4", 4, 1}, {"-l gpu_share=20G", 1, 1}, {"-l gpu_share=35G", 1, 1},
+			{"-l h_rt=600", 0, 1}, {"-l gpu=1 -t 1-3", 1, 3}, {"-l gpu_per_slot=1 -pe pairs 4", 2, 2}, {"-l gpu=1 -now n", 1, 1},
+		}[random.IntN(10)]
+		end := append([]string{"job", "qdel", "shepherd"}, make([]string, 17)...)[random.IntN(20)]
+		variables := fmt.Sprintf("NAME=%s,WANT=%d,LENGTH=0.%d", name, kind.cards, 1+random.IntN(9))
+		switch entries[name] = kind.entries; {
+		case strings.Contains(kind.options, "-now") && i%2 == 0:
+			script += fmt.Sprintf("qrsh -cwd %s -v %s ./job.sh </dev/null >>out 2>&1 &\n", kind.options, variables)
+		case strings.Contains(kind.options, "-now"):
+			// A session that a host turns away is over, and its user tries again.
+			script += fmt.Sprintf("(until grep -q '^- %s/' ledger; do ./typist '%s ./job.sh' qlogin %s; done) </dev/null >>out 2>&1 &\n",
+				name, strings.ReplaceAll(variables, ",", " "), kind.options)
+		case kind.entries == 3:
+			end = "" // which would be that of all three
+			fallthrough
+		default:
+			script += fmt.Sprintf("qsub -cwd -j y -o out %s -v %s,END=%s job.sh\n", kind.options, variables, end)
+		}
+	}
+	return script, entries
+}
 
 func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	c := newCell(t, "h100x8", "h100x8")
 	c.configure("share = true")
-	c.shell("qconf -mattr queue slots 16 all.q; qconf -as node1,node2")
+	c.addParallelEnvironment()
+	c.shell(`qconf -mattr queue slots 16 all.q; qconf -as node1,node2
+		sed -E 's/^(pe_name) .*/\1 pairs/; s/^(allocation_rule) .*/\1 2/' -i pe; qconf -Ap pe; qconf -aattr queue pe_list pairs all.q`)
 	c.setup("--assign")
+	c.installProfile()
 
-	const jobs, cardBytes = 200, 81559 << 20
-	random := rand.New(rand.NewPCG(5, 200))
-	kinds := []string{"gpu=1 1", "gpu=1 1", "gpu=2 2", "gpu=4 4", "gpu_share=20G 1", "gpu_share=35G 1", "h_rt=600 0"}
-	var script strings.Builder
-	for range jobs {
-		request, want, _ := strings.Cut(kinds[random.IntN(len(kinds))], " ")
-		end := append([]string{"job", "qdel", "shepherd"}, make([]string, 17)...)[random.IntN(20)]
-		fmt.Fprintf(&script, "qsub -cwd -j y -o out -l %s -v WANT=%s,END=%s,LENGTH=0.%d job.sh\n", request, want, end, 1+random.IntN(9))
-	}
-	rig.Write(t, c.home("job.sh"), "#!/bin/sh\n"+stressJob+"\n", 0o755)
-	require.Zero(t, c.user("sh", "-ec", script.String()).Status)
+	const jobs, cardBytes = 150, 81559 << 20
+	script, entries := stressScript(jobs)
+	rig.Write(t, c.home("job.sh"), stressJob, 0o755)
+	require.Zero(t, c.user("sh", "-ec", script).Status)
 
 	failed, killedSensor := false, false
-	for deadline := time.Now().Add(6 * time.Minute); c.run("qstat", "-u", "*") != ""; time.Sleep(300 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); c.run("qstat", "-u", "*") != "" || c.try("pgrep", "-f", "qlogin -l").Status == 0; time.Sleep(300 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "the jobs did not finish")
 		c.shell(`shopt -s nullglob; for f in home/user1/kill-shepherd.*; do kill -9 $(cat spool/execd/*/active_jobs/${f##*.}.1/pid) || :; rm -f $f; done 2>/dev/null`)
 		switch started := strings.Count(rig.Read(c.home("ledger")), "+ "); {
@@ -66,7 +100,7 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 		cards []string
 		bytes int
 	}
-	holdings, promised, seen, cardFailed := map[string]holding{}, map[string]int{}, map[string]bool{}, false
+	holdings, promised, seen, cardFailed := map[string]holding{}, map[string]int{}, map[string]int{}, false
 	for line := range strings.Lines(rig.Read(c.home("ledger"))) {
 		switch f := strings.Fields(line); f[0] {
 		case "!":
@@ -88,16 +122,21 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 				}
 			}
 			require.Equal(t, f[5], strconv.Itoa(len(h.cards)), line)
-			holdings[f[1]], seen[f[1]] = h, true
+			name, _, _ := strings.Cut(f[1], "/")
+			holdings[f[1]] = h
+			seen[name]++
 		}
 	}
-	for id := 1; id <= jobs; id++ {
-		if !seen[strconv.Itoa(id)] {
-			t.Fatalf("job %d never ran:\n%s", id, c.shell(fmt.Sprintf("grep -h ' %d.1' spool/*/messages spool/execd/*/messages", id)))
+	// A task cannot be requeued, so one that finds the sensor dead or its card failed is refused, and says so.
+	missing, refused := 0, len(linesWith(rig.Read(c.home("out")), "refused by"))
+	for name, n := range entries {
+		if missing += max(0, n-seen[name]); n != 2 {
+			require.GreaterOrEqual(t, seen[name], n, "%s never ran", name)
 		}
 	}
+	require.LessOrEqual(t, missing, refused)
 	require.True(t, cardFailed && killedSensor)
-	t.Logf("%d jobs, %d requeues", jobs, strings.Count(rig.Read(c.dir+"/spool/qmaster/messages"), "requeued from"))
+	t.Logf("%d jobs, %d tasks refused, %d requeues", jobs, missing, strings.Count(rig.Read(c.dir+"/spool/qmaster/messages"), "requeued from"))
 
 	c.nodes["node1"].Change("gpu 0 remap_failed=0")
 	for node := range c.nodes {

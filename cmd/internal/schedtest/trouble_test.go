@@ -68,7 +68,7 @@ func TestNoJobSuffersWhileQmasterIsAway(t *testing.T) {
 	c.setup("--assign")
 
 	c.signalExecd("node1", "STOP")
-	gpu, cpu := c.submit("-l", "gpu=1"), c.submit()
+	gpu, cpu := c.submit("-l", "gpu=1"), c.submit("-N", "train_gpu", "-v", "CONDA_DEFAULT_ENV=tf-gpu")
 	gpu.awaitState("t")
 	cpu.awaitState("t")
 	c.shell("sleep 1; kill -STOP $(cat spool/qmaster/qmaster.pid)") // once the jobs have left it
@@ -109,13 +109,6 @@ func TestJobIsDeletedOrExecdRestartedDuringAdmission(t *testing.T) {
 	survivor.finish()
 	c.awaitValue("node1", "gpu_free=2")
 	c.requireNoQueueInError()
-}
-
-// addParallelEnvironment adds "mpi", which takes a slot from each host in turn.
-func (c *cell) addParallelEnvironment() {
-	c.t.Helper()
-	c.shell(`qconf -sp smp | sed -E 's/^(pe_name) .*/\1 mpi/; s/^(allocation_rule) .*/\1 $round_robin/; s/^(control_slaves) .*/\1 TRUE/
-		s/^(job_is_first_task) .*/\1 FALSE/' >pe; qconf -Ap pe; qconf -aattr queue pe_list mpi all.q`)
 }
 
 func TestRefusedClientDoesNotHang(t *testing.T) {

@@ -41,7 +41,7 @@ func TestUpgradeFromTheReleaseLosesNothing(t *testing.T) {
 	c.run("touch", "sge/default/common/gpusensor/sensor")
 	rig.AwaitText(t, `"listens":true`, func() string { return rig.Read(c.nodes["node1"].Path("run/snapshot.json")) })
 	works("the new sensor behind the prolog")
-	require.Contains(t, c.run(binary, "doctor"), "through the prolog of version 0.1")
+	require.Contains(t, c.try(binary, "doctor").Stdout, "through the prolog of version 0.1")
 	c.requirePrologTrustsNoDirectory(running[0])
 	c.run("qconf", "-dh", "node1")
 	require.Empty(t, c.devicesFor(), "a CPU job needs no qstat")

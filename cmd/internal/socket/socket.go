@@ -46,6 +46,8 @@ type Applicant struct {
 	Resources []gridengine.Resource `json:"resources,omitempty"`
 	Slots     int                   `json:"slots,omitempty"`   // on this host
 	Remote    bool                  `json:"remote,omitempty"`  // its script runs on another host
+	Spread    bool                  `json:"spread,omitempty"`  // it has slots on several hosts
+	HasHGR    bool                  `json:"has_hgr,omitempty"` // the scheduler sets SGE_HGR_<consumable>
 	Trouble   string                `json:"trouble,omitempty"` // why its requests are not known
 }
 
@@ -54,9 +56,9 @@ type Reply struct {
 	Error     string           `json:"error,omitempty"`
 	Denied    bool             `json:"denied,omitempty"` // the error is that this user may not
 	Published *store.Published `json:"published,omitempty"`
-	Faults    []string         `json:"faults,omitempty"`    // what was cleared on each card; empty for none
-	Variables []string         `json:"variables,omitempty"` // an admitted job's NAME=value lines; none if it gets no GPU
-	Hopeless  bool             `json:"hopeless,omitempty"`  // the error is that the job's request makes no sense
+	Faults    []string         `json:"faults,omitempty"`   // what was cleared on each card; empty for none
+	Granted   bool             `json:"granted,omitempty"`  // an admitted job has devices, and its grant is in its directory
+	Hopeless  bool             `json:"hopeless,omitempty"` // the error is that the job's request makes no sense
 }
 
 // abstractName is the socket's second address, which needs no disk. Anyone could take such a

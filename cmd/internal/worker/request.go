@@ -18,6 +18,8 @@ type Request struct {
 	Pause *store.Pause
 	// Thorough has the figures that change slowly read too.
 	Thorough bool
+	// Topology is for a sensor that chooses cards for jobs.
+	Topology bool
 	// Lacking says that a card or the driver is missing, which a new worker might find.
 	Lacking bool
 	// CountBus has a worker that knows the bus check its size, which on a large host costs as much as asking the cards.

@@ -137,6 +137,16 @@ func (s *site) overriders(hosts []*host) (problems []string) {
 	return slices.Compact(problems)
 }
 
+// unfenced gives the reason of each host that should fence its jobs and cannot.
+func unfenced(hosts []*host) (problems []string) {
+	for _, h := range hosts {
+		if why := h.load.Get(format.UnfencedName); why != "" {
+			problems = append(problems, fmt.Sprintf("%s starts its jobs without a fence: %s", h.name, why))
+		}
+	}
+	return problems
+}
+
 // programOf returns the file that the site's part of a prolog runs.
 func (s *site) programOf(prolog string) string {
 	command, _, _ := strings.Cut(s.withoutPrologHook(prolog), " ")

@@ -78,6 +78,8 @@ func misfit(c format.Complex, row string) string {
 		return fmt.Sprintf("its relop is %s, not %s", columns[gridengine.ColumnRelop], c.Relop)
 	case c.Consumable && !consumable:
 		return "it is not consumable"
+	case c.Name == format.PerSlotName && columns[gridengine.ColumnConsumable] != "YES":
+		return "it does not count for each slot"
 	case !c.Consumable && consumable:
 		return "it is consumable"
 	case c.Consumable && columns[gridengine.ColumnRequestable] == "NO":

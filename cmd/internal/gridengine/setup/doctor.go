@@ -47,6 +47,8 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 		d.checkSensor(h)
 		d.checkCapacity(h)
 		d.checkAdmission(h)
+		d.checkFence(h)
+		d.checkParallel(h)
 		d.checkTerms(h)
 	}
 
@@ -192,6 +194,24 @@ func (d *doctor) checkAdmission(h *host) {
 	}
 	for _, problem := range d.overriders([]*host{h}) {
 		d.found("take that out of it, or out of the GPU hosts' and queues' configuration", "%s", problem)
+	}
+}
+
+func (d *doctor) checkFence(h *host) {
+	for _, problem := range unfenced([]*host{h}) {
+		d.found("remove that cause, or set fence = false for the host", "%s", problem)
+	}
+}
+
+// checkParallel passes over an environment that keeps each job on one host.
+func (d *doctor) checkParallel(h *host) {
+	for _, pe := range d.parallel {
+		name := pe.Get("pe_name")
+		usable := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool { return slices.Contains(nameList(q.Get("pe_list")), name) })
+		if usable && h.hasCards() && d.assigns() && !strings.EqualFold(pe.Get("control_slaves"), "TRUE") && pe.Get("allocation_rule") != "$pe_slots" {
+			d.found(commandLine("qconf", "-mattr", "pe", "control_slaves", "TRUE", name),
+				"the parallel environment %s has control_slaves FALSE on GPU hosts, so its jobs get no cards of their own on other hosts", name)
+		}
 	}
 }
 

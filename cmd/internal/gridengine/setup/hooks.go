@@ -11,7 +11,7 @@ import (
 
 func (s *site) sensorPath() string { return s.path(gridengine.SensorLauncher) }
 
-func sensorList(value string) []string {
+func nameList(value string) []string {
 	if gridengine.IsNone(value) {
 		return nil
 	}
@@ -23,7 +23,7 @@ func (s *site) isSensor(path string) bool {
 }
 
 func (s *site) runsSensor(h *host) bool {
-	return h.status() != "" || slices.ContainsFunc(sensorList(s.parameter(h, "load_sensor")), s.isSensor)
+	return h.status() != "" || slices.ContainsFunc(nameList(s.parameter(h, "load_sensor")), s.isSensor)
 }
 
 // sitesOwn is site.parameter, but follows the global value where the host has its own only because of setup.
@@ -40,7 +40,7 @@ func (p *planner) sitesOwn(h *host, key string) string {
 func (p *planner) wantSensor(want values, hosts []*host) {
 	s := p.site
 	withOurs := func(value string) string {
-		if list := sensorList(value); !slices.Contains(list, s.sensorPath()) {
+		if list := nameList(value); !slices.Contains(list, s.sensorPath()) {
 			return strings.Join(append(slices.DeleteFunc(list, s.isSensor), s.sensorPath()), ",")
 		}
 		return value
@@ -83,7 +83,7 @@ func (p *planner) unhook(want values, chosen func(address) bool) {
 		if _, restored := want[a]; restored || !chosen(a) || a.Kind != kindConf && a.Kind != kindQueue {
 			continue
 		}
-		switch list := sensorList(value); {
+		switch list := nameList(value); {
 		case strings.Contains(value, s.prologHook()):
 			want[a] = s.withoutPrologHook(value)
 		case a.Key == shepherdKey && s.shepherdIn(value) != "":

@@ -82,7 +82,9 @@ func (p *planner) shepherdLauncher(next string, complexes gridengine.Complexes) 
 	return strings.NewReplacer(
 		"@BINARY@", commandLine(p.binary), "@SETTINGS@", commandLine(p.record.Settings), "@NEXT@", commandLine(next),
 		"@BINARIES@", commandLine(p.site.binaries),
-		"@NAMES@", commandLine(strings.Join(screen.Names, "|")), "@DEFAULTS@", strconv.FormatBool(screen.Defaults), "@HIDES@", strconv.FormatBool(screen.Hides),
+		"@NAMES@", commandLine(strings.Join(screen.Names, "|")), "@DEFAULTS@", strconv.FormatBool(screen.Defaults),
+		"@FENCE@", strconv.FormatBool(p.fence), "@CONSUMABLE@", commandLine(screen.Consumable), "@NO_GPU@", commandLine(assign.Variables(spool.Grant{}, "")...),
+		"@KINDS@", strings.Join(assign.KindNames(), "|"), "@BEFORE_NAME@", assign.BeforeName,
 		"@SCREEN@", spool.ScreenFile, "@TROUBLE@", spool.TroubleFile, "@NO_GRANT@", spool.NoGrantFile,
 	).Replace(shepherdScript)
 }

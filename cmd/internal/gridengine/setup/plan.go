@@ -14,6 +14,7 @@ type planner struct {
 	site   *site
 	record *record
 	names  format.Options
+	fence  bool
 	binary string
 }
 

@@ -49,7 +49,7 @@ func (c *fakeCell) read() (*site, error) {
 	}
 	for i, report := range []string{"gpu_status=ok,gpu_host=1,gpu_total=2,gpu=2,gpu.t4=2,gpu_capacity=gpu=2;gpu.t4=2", "gpu_status=no_gpu,gpu_host=0"} {
 		h := s.hosts[i]
-		if slices.Contains(sensorList(s.parameter(h, "load_sensor")), s.sensorPath()) {
+		if slices.Contains(nameList(s.parameter(h, "load_sensor")), s.sensorPath()) {
 			h.load = gridengine.ParseList(report, ",").With(format.ShepherdsName, strings.Join(shepherds, "+"))
 		}
 		h.load = h.load.With("load_avg", "0.1")

@@ -22,7 +22,7 @@ func readSite(cell *gridengine.Cell) (*site, error) {
 	for _, h := range s.hosts {
 		s.add(kindHost, h.name, h.fixed)
 	}
-	for _, read := range []func(*gridengine.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readRest} {
+	for _, read := range []func(*gridengine.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readParallel, s.readRest} {
 		if err := read(cell); err != nil {
 			return nil, err
 		}
@@ -135,6 +135,16 @@ func mentions(path, word string) bool {
 	defer f.Close()
 	data, _ := io.ReadAll(io.LimitReader(f, 1<<20))
 	return bytes.Contains(data, []byte(word))
+}
+
+func (s *site) readParallel(cell *gridengine.Cell) error {
+	names, err := cell.List("-spl")
+	if err != nil {
+		return err
+	}
+	out, err := cell.Show("-sp", names)
+	s.parallel = gridengine.ParseObjects(out, "pe_name")
+	return err
 }
 
 func (s *site) readRest(cell *gridengine.Cell) error {

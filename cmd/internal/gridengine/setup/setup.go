@@ -71,7 +71,7 @@ func (r *run) reread() error {
 // loadNames learns from the settings what the load values are called.
 func (r *run) loadNames() error {
 	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
-	if r.names = settings.Report; r.Settings != "" {
+	if r.names, r.fence = settings.Report, settings.Fence; r.Settings != "" {
 		r.record.Settings = settings.Path
 	}
 	if info, statErr := os.Stat(settings.Path); err == nil && statErr == nil && info.Mode()&0o004 == 0 {
@@ -142,7 +142,7 @@ func (r *run) setUp() error {
 			return err
 		}
 	}
-	for _, problem := range r.site.overriders(r.assigning(hosts)) {
+	for _, problem := range append(r.site.overriders(r.assigning(hosts)), unfenced(hosts)...) {
 		r.say("warning: %s", problem)
 	}
 	r.conclude(hosts)

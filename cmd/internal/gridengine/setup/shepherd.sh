@@ -11,7 +11,8 @@ next=@NEXT@
 binaries=@BINARIES@
 names=@NAMES@
 defaults=@DEFAULTS@
-hides=@HIDES@
+fence=@FENCE@
+consumable=@CONSUMABLE@
 
 # As the starter of a refused session: see refuse.
 [[ -z $GPUSENSOR_REFUSAL ]] || { echo "$GPUSENSOR_REFUSAL" >&2; exit 1; }
@@ -35,9 +36,25 @@ start() {
 	requeue "gpusensor: cannot run sge_shepherd in $binaries"
 }
 
+# run_binary SECONDS ARGUMENT...
+run_binary() (
+	unset LD_BIND_NOW
+	echo $$ >pid # for the binary, and for an execd that is restarted meanwhile
+	PATH+=:/usr/bin:/bin exec timeout -s KILL "$1" "$binary" shepherd --config "$settings" "${@:2}" 2>&1
+)
+
+# start_without_gpu [ask]: the binary has a say only if there is a fence to raise or a remark to make.
 start_without_gpu() {
-	[[ $hides == false ]] || { echo CUDA_VISIBLE_DEVICES= >>environment; echo -n >@NO_GRANT@; }
+	[[ $consumable ]] || start
+	printf '%s\n' @NO_GPU@ "SGE_HGR_$consumable=" >>environment
+	echo -n >"$spool/active_jobs/$job/@NO_GRANT@"
+	[[ $fence$1 == false ]] || run_binary 3 --no-gpu --fence="$fence" ${1:+--remark}
 	start
+}
+
+lacks() {
+	LC_ALL=C command -p grep -qzE "$1\$" "$file"
+	(($? == 1))
 }
 
 # A client hangs if its login or task is refused, or its command put in Eqw. Those run this script instead.
@@ -57,23 +74,18 @@ refuse() {
 }
 
 # The sensor keeps these up to date.
-if read -r version more more_defaults now_hides <"$spool/@SCREEN@" && [[ $version == 1 ]]; then
-	names+="|$more" hides=$now_hides
-	[[ $more_defaults == false ]] || defaults=true
+if read -r version more now_defaults now_fence now_consumable <"$spool/@SCREEN@" && [[ $version == 1 ]]; then
+	names+="|$more" defaults=$now_defaults fence=$now_fence consumable=${now_consumable#=}
 fi
 
 # A job whose file holds none of the names is a CPU job.
 printf -v file '%s/jobs/%02d/%04d/%04d.%d' "$spool" $((number / 10 ** 8)) $((number / 10000 % 10000)) $((number % 10000)) "${job#*.}"
 if [[ $defaults == false ]]; then
-	LC_ALL=C command -p grep -qzE "($names)\$" "$file"
-	(($? != 1)) || start_without_gpu
+	! lacks "($names|@KINDS@)" || start_without_gpu
+	! lacks "($names)" || start_without_gpu ask
 fi
 
-echo $$ >pid # for an execd that is restarted meanwhile
-said=$(
-	unset LD_BIND_NOW
-	PATH+=:/usr/bin:/bin exec timeout -s KILL 600 "$binary" shepherd --config "$settings" --names "$names" --defaults="$defaults" --hides="$hides" 2>&1
-)
+said=$(run_binary 600 --names "$names" --defaults="$defaults" --fence="$fence" --consumable "$consumable")
 status=$?
 case $status:$said in
 0:*admitted) start ;;
@@ -82,9 +94,14 @@ case $status:$said in
 *) trouble="$binary ended with status $status${said:+: ${said%%$'\n'*}}" ;;
 esac
 
-# The name may have been that of a queue or a directory.
-if [[ $defaults == false ]] && said=$(PATH+=:/usr/bin:/bin:${found[0]%/*} timeout -s KILL 30 qstat -j "$number" -xml) && [[ $said == *"<JB_job_number>"* ]]; then
-	[[ $said =~ "<CE_name>"($names)"<" ]] || start_without_gpu
+# The name may have been that of a queue, or the end of some other word.
+if [[ $defaults == false ]]; then
+	said=$(PATH+=:/usr/bin:/bin:${found[0]%/*} timeout -s KILL 3 qstat -j "$number" -xml)
+	if [[ $said == *"<JB_job_number>"* ]]; then
+		[[ $said =~ "<CE_name>"($names)"<" ]] || start_without_gpu
+	else
+		! lacks "(^|@BEFORE_NAME@)($names)" || start_without_gpu
+	fi
 fi
 echo "1 $trouble" >"$spool/@TROUBLE@"
 refuse "gpusensor: requeued from $HOSTNAME: $trouble" 2

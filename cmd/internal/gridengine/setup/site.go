@@ -46,9 +46,10 @@ type site struct {
 	complexes   gridengine.Complexes
 	hosts       []*host
 	confs       map[string]gridengine.Object
-	clients     []string        // the hosts that may run qstat
-	quotas      string          // as qconf prints them
-	setsDevices map[string]bool // by the path of a prolog
+	clients     []string            // the hosts that may run qstat
+	parallel    []gridengine.Object // the parallel environments
+	quotas      string              // as qconf prints them
+	setsDevices map[string]bool     // by the path of a prolog
 }
 
 type host struct {

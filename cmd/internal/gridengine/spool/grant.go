@@ -13,19 +13,35 @@ const (
 	NoGrantFile = "gpusensor.none"
 )
 
-type grantRecord struct {
+// Grant is a job's devices on this host, with all that its tasks need to name and open them.
+type Grant struct {
 	sensor.Grant
-	Shepherd  shepherd `json:"shepherd"` // none on a host where the job has only tasks
-	Variables []string `json:"variables,omitempty"`
+	Places  []Place `json:"places,omitempty"` // for each device; version 0.1 stored none
+	ByIndex bool    `json:"by_index,omitempty"`
+	Fenced  bool    `json:"fenced,omitempty"`
+	// Consumable is the name for SGE_HGR_, unless the scheduler sets that itself.
+	Consumable string `json:"consumable,omitempty"`
+}
+
+// Place has a device's numbers, as far as they are known.
+type Place struct {
+	Index    *int `json:"index,omitempty"` // in the order of the bus
+	Minor    *int `json:"minor,omitempty"`
+	Instance *int `json:"instance,omitempty"` // of a MIG instance on that card
+}
+
+type grantRecord struct {
+	Grant
+	Shepherd shepherd `json:"shepherd"` // none on a host where the job has only tasks
 	// Group and Since tell the job's first processes, which may come and be orphaned between two readings.
 	Group uint32 `json:"group,omitempty"`
 	Since uint64 `json:"since,omitempty"`
 }
 
-// Grant records a grant for the task's job, with the variables that each of its tasks here gets.
-func (t Task) Grant(g sensor.Grant, variables []string) error {
-	record := grantRecord{g, t.shepherd(), variables, uint32(parseNumber(t.Config("add_grp_id"))), 0}
-	if record.Since = record.Shepherd.Started; t != t.Job() {
+// Grant records a grant for the task's job.
+func (t Task) Grant(g Grant) error {
+	record := grantRecord{g, t.shepherd(), uint32(parseNumber(t.Config("add_grp_id"))), 0}
+	if record.Since = record.Shepherd.Started; t.Remote() {
 		record.Shepherd = shepherd{}
 	}
 	return t.Spool.AsOwner(func() error {
@@ -36,11 +52,14 @@ func (t Task) Grant(g sensor.Grant, variables []string) error {
 	})
 }
 
-// Granted returns the grant that the task's job has on this host, or nil. Version 0.1 stored no variables.
-func (t Task) Granted() (*sensor.Grant, []string, error) {
+// Granted returns the grant that the task's job has on this host, or nil.
+func (t Task) Granted() (*Grant, error) {
 	record, err := store.Load[grantRecord](t.Spool, t.Job().file(grantFile))
 	if record == nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return &record.Grant, record.Variables, nil
+	return &record.Grant, nil
 }
+
+// StartedWithout reports whether the launcher has marked the job as one with no card.
+func (t Task) StartedWithout() bool { return t.Job().has(NoGrantFile) }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -49,10 +50,34 @@ func WorkingTask(trust store.Trust) (Task, error) {
 	return Task{store.Dir{Path: dir[:at], Trust: trust}, dir[at+len(separator):]}, nil
 }
 
+// OwnTask returns the task that this process belongs to: the one whose shepherd it descends from, or else whose group it has.
+func OwnTask(spool store.Dir) (own Task, found bool) {
+	jobs, _ := filepath.Glob(spool.Join(jobsDir + "/*/pid"))
+	tasks, _ := filepath.Glob(spool.Join(jobsDir + "/*/*/pid"))
+	groups, _ := os.Getgroups()
+	ancestors := proc.Ancestors()
+	for _, path := range append(jobs, tasks...) {
+		t := Task{spool, strings.TrimPrefix(filepath.Dir(path), spool.Join(jobsDir)+"/")}
+		if slices.Contains(ancestors, t.Shepherd()) {
+			return t, true
+		}
+		if gid := readNumber(spool, t.file(""), "addgrpid"); gid > 0 && slices.Contains(groups, gid) {
+			own, found = t, true
+		}
+	}
+	return own, found
+}
+
 // Path returns the task's directory.
 func (t Task) Path() string { return t.Spool.Join(t.file("")) }
 
 func (t Task) file(name string) string { return filepath.Join(jobsDir, t.Name, name) }
+
+// has errs towards yes.
+func (t Task) has(name string) bool {
+	_, err := os.Lstat(t.Spool.Join(t.file(name)))
+	return !store.Absent(err)
+}
 
 // Job returns the job's own directory.
 func (t Task) Job() Task {
@@ -68,8 +93,7 @@ func (t Task) Number() string {
 
 // Remote reports whether the job's script runs on another host.
 func (t Task) Remote() bool {
-	_, err := os.Lstat(t.Spool.Join(t.Job().file("config")))
-	return t != t.Job() && store.Absent(err)
+	return !t.Job().has("config") && !t.Job().has("pid")
 }
 
 // Shepherd returns the id of the task's shepherd, or 0 if there is none yet.
@@ -80,35 +104,52 @@ func (t Task) shepherd() shepherd {
 	return shepherd{t.Shepherd(), stat.Started}
 }
 
-// Config returns a value from the shepherd's configuration, in which the last line for a name wins.
-func (t Task) Config(name string) (value string) {
-	data, _ := t.Spool.Read(t.file("config"), maxFileSize)
-	for line := range strings.Lines(string(data)) {
-		if rest, ok := strings.CutPrefix(line, name+"="); ok {
-			value = strings.TrimSpace(rest)
-		}
-	}
+// Config returns a value from the shepherd's configuration.
+func (t Task) Config(name string) string {
+	value, _ := t.lookUp("config", name)
 	return value
 }
 
-// Slots returns how many slots the job has on this host.
-func (t Task) Slots() (int, error) {
+// Submitted returns a variable from the task's environment. It is the submitter's word.
+func (t Task) Submitted(name string) (value string, set bool) { return t.lookUp("environment", name) }
+
+// lookUp lets the last line for a name win, as the shepherd does.
+func (t Task) lookUp(file, name string) (value string, set bool) {
+	data, _ := t.Spool.Read(t.file(file), maxFileSize)
+	for line := range strings.Lines(string(data)) {
+		if rest, ok := strings.CutPrefix(line, name+"="); ok {
+			value, set = strings.TrimSpace(rest), true
+		}
+	}
+	return value, set
+}
+
+// Interactive reports whether the task is that of a qlogin or a qrsh.
+func (t Task) Interactive() bool { return t.Config("qrsh_control_port") != "" }
+
+// Slots returns how many slots the job has on this host, and whether it has any on another.
+func (t Task) Slots() (slots int, spread bool, err error) {
 	if t.Remote() {
-		return max(parseNumber(t.Config("host_slots")), 1), nil
+		return max(parseNumber(t.Config("host_slots")), 1), true, nil
 	}
 	data, err := t.Spool.Read(t.Job().file("pe_hostfile"), maxFileSize)
-	return parseSlots(string(data)), err
+	slots, spread = parseSlots(string(data))
+	return slots, spread, unlessGone(err)
 }
 
 // parseSlots adds up the lines of the first host, which is the one that runs the job's script.
-func parseSlots(hostfile string) (slots int) {
+func parseSlots(hostfile string) (slots int, spread bool) {
 	var first string
 	for line := range strings.Lines(hostfile) {
-		if fields := strings.Fields(line); len(fields) >= 2 && (first == "" || first == fields[0]) {
+		switch fields := strings.Fields(line); {
+		case len(fields) < 2:
+		case first == "" || first == fields[0]:
 			first, slots = fields[0], slots+parseNumber(fields[1])
+		default:
+			spread = true
 		}
 	}
-	return max(slots, 1)
+	return max(slots, 1), spread
 }
 
 // JobFile returns execd's copy of the job. Its layout differs between forks, but all hold each requested name.

@@ -18,26 +18,29 @@ const (
 type Screen struct {
 	Names    []string // the consumables that stand for GPUs
 	Defaults bool     // one of them has a default, so any job may be a GPU job
-	Hides    bool     // a CPU job gets an empty CUDA_VISIBLE_DEVICES
+	// Consumable is the count of cards. With none, the site hands them out by other means, and other jobs are left alone.
+	Consumable string
+	Fence      bool
 }
 
-const screenFormat = "1 %s %t %t\n"
+// The consumable comes behind a sign, so that an empty one is still a word.
+const screenFormat = "1 %s %t %t %s\n"
 
 // LoadScreen returns the screen that the sensor has left, or nil.
 func LoadScreen(spool store.Dir) *Screen {
 	data, _ := spool.Read(ScreenFile, 1<<20)
 	var s Screen
 	var names string
-	if _, err := fmt.Sscanf(string(data), screenFormat, &names, &s.Defaults, &s.Hides); err != nil {
+	if _, err := fmt.Sscanf(string(data), screenFormat, &names, &s.Defaults, &s.Fence, &s.Consumable); err != nil {
 		return nil
 	}
-	s.Names = strings.Split(names, "|")
+	s.Names, s.Consumable = strings.Split(names, "|"), s.Consumable[1:]
 	return &s
 }
 
 // SaveScreen stores the screen, unless it is there already.
 func SaveScreen(spool store.Dir, s Screen) error {
-	line := fmt.Sprintf(screenFormat, strings.Join(s.Names, "|"), s.Defaults, s.Hides)
+	line := fmt.Sprintf(screenFormat, strings.Join(s.Names, "|"), s.Defaults, s.Fence, "="+s.Consumable)
 	if stored, _ := spool.Read(ScreenFile, 1<<20); string(stored) == line {
 		return nil
 	}

@@ -108,7 +108,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	j := job{Job: sensor.Job{ID: id}, shepherd: shepherd{PID: readNumber(spool, dir, "pid")}}
 	record, err := store.Load[grantRecord](spool, filepath.Join(dir, grantFile))
 	if record != nil {
-		j.Grant, j.firstGroup, j.since = &record.Grant, record.Group, record.Since
+		j.Grant, j.firstGroup, j.since = &record.Grant.Grant, record.Group, record.Since
 		if len(record.Devices) > 0 { // only then is the process worth telling from a namesake
 			j.shepherd = record.Shepherd
 		}

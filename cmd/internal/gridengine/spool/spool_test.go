@@ -27,8 +27,8 @@ func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
 	}
 	stat, _ := proc.ReadStat(os.Getpid())
 	grant := sensor.Grant{Devices: []string{"GPU-1"}}
-	require.NoError(t, store.Save(dir, jobsDir+"/3.1/"+grantFile, grantRecord{Grant: grant, Shepherd: shepherd{os.Getpid(), stat.Started}}))
-	require.NoError(t, store.Save(dir, jobsDir+"/4.1/"+grantFile, grantRecord{Grant: grant, Shepherd: shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
+	require.NoError(t, store.Save(dir, jobsDir+"/3.1/"+grantFile, grantRecord{Grant: Grant{Grant: grant}, Shepherd: shepherd{os.Getpid(), stat.Started}}))
+	require.NoError(t, store.Save(dir, jobsDir+"/4.1/"+grantFile, grantRecord{Grant: Grant{Grant: grant}, Shepherd: shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
 	require.NoError(t, os.Chtimes(path("6.1"), time.Time{}, time.Now().Add(-time.Hour)))
 
 	var r Reader
@@ -46,7 +46,7 @@ func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
 func TestGrantStandsInMemoryWhenItsFileIsLost(t *testing.T) {
 	task, grant := Task{store.Dir{Path: t.TempDir()}, "7.1"}, sensor.Grant{Devices: []string{"GPU-1"}}
 	rig.Write(t, task.Path()+"/pid", strconv.Itoa(os.Getpid()), 0o644)
-	require.NoError(t, task.Grant(grant, nil))
+	require.NoError(t, task.Grant(Grant{Grant: grant}))
 	var r Reader
 	for range 2 {
 		jobs, err := r.Jobs(task.Spool)
@@ -59,19 +59,19 @@ func TestGrantStandsInMemoryWhenItsFileIsLost(t *testing.T) {
 	jobs, err := r.Jobs(task.Spool)
 	require.NoError(t, err)
 	require.Empty(t, jobs)
-	require.Error(t, task.Grant(grant, nil))
+	require.Error(t, task.Grant(Grant{Grant: grant}))
 	require.NoDirExists(t, task.Path(), "a late grant does not bring a job back")
 }
 
 func TestNotesOfFormatVersion1Open(t *testing.T) {
 	dir := store.Dir{Path: t.TempDir()}
-	rig.Write(t, dir.Join(ScreenFile), "1 gpu|gpu.t4 true false\n", 0o644)
+	rig.Write(t, dir.Join(ScreenFile), "1 gpu|gpu.t4 true false =gpu\n", 0o644)
 	rig.Write(t, dir.Join(TroubleFile), "1 it ended with status 127\n", 0o644)
-	require.Equal(t, &Screen{Names: []string{"gpu", "gpu.t4"}, Defaults: true}, LoadScreen(dir))
+	require.Equal(t, &Screen{Names: []string{"gpu", "gpu.t4"}, Defaults: true, Consumable: "gpu"}, LoadScreen(dir))
 	require.Equal(t, "it ended with status 127", TakeTrouble(dir))
 	require.Empty(t, TakeTrouble(dir))
 
-	rig.Write(t, dir.Join(ScreenFile), "2 gpu true false\n", 0o644)
+	rig.Write(t, dir.Join(ScreenFile), "2 gpu true false =\n", 0o644)
 	require.Nil(t, LoadScreen(dir))
 }
 
@@ -79,12 +79,14 @@ func TestGrantOfFormatVersion1Opens(t *testing.T) {
 	record, err := store.Load[grantRecord](store.Dir{Path: rig.Copy(t, "../../../../testdata/stored/v1")}, "grant.json")
 	require.NoError(t, err)
 	require.Equal(t, &grantRecord{
-		Grant: sensor.Grant{Devices: []string{"GPU-1"}, ShareBytes: 1024, Booked: map[string]int{"a100": 1}}, Shepherd: shepherd{PID: 42, Started: 7},
+		Grant: Grant{Grant: sensor.Grant{Devices: []string{"GPU-1"}, ShareBytes: 1024, Booked: map[string]int{"a100": 1}}}, Shepherd: shepherd{PID: 42, Started: 7},
 	}, record)
 }
 
 func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
-	require.Equal(t, 5, parseSlots("n1 2 a.q@n1 UNDEFINED\nn2 8 a.q@n2 UNDEFINED\nn1 3 b.q@n1 UNDEFINED\n"))
+	slots, spread := parseSlots("n1 2 a.q@n1 UNDEFINED\nn2 8 a.q@n2 UNDEFINED\nn1 3 b.q@n1 UNDEFINED\n")
+	require.Equal(t, 5, slots)
+	require.True(t, spread)
 }
 
 func FuzzSpoolFiles(f *testing.F) {
@@ -93,7 +95,8 @@ func FuzzSpoolFiles(f *testing.F) {
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string) {
-		require.Positive(t, parseSlots(text))
+		slots, _ := parseSlots(text)
+		require.Positive(t, slots)
 		for _, name := range []string{"pid", "addgrpid", grantFile} {
 			rig.Write(t, filepath.Join(dir, jobsDir, "1.1", name), text, 0o644)
 		}

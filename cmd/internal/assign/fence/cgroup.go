@@ -1,0 +1,63 @@
+package fence
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+// cgroup is one in the hierarchy that controls devices.
+type cgroup struct {
+	dir string
+	v1  bool
+}
+
+// ownCgroup prefers version 1, since a host that mounts both uses that one for devices.
+func ownCgroup() (cgroup, error) {
+	self, err := procfs.NewProc(os.Getpid())
+	if err != nil {
+		return cgroup{}, err
+	}
+	groups, groupsErr := self.Cgroups()
+	mounts, mountsErr := self.MountInfo()
+	if err := errors.Join(groupsErr, mountsErr); err != nil {
+		return cgroup{}, err
+	}
+	for _, v1 := range []bool{true, false} {
+		at := slices.IndexFunc(groups, func(g procfs.Cgroup) bool {
+			return v1 && slices.Contains(g.Controllers, "devices") || !v1 && g.HierarchyID == 0
+		})
+		for _, m := range mounts {
+			_, devices := m.SuperOptions["devices"]
+			if at < 0 || v1 && (m.FSType != "cgroup" || !devices) || !v1 && m.FSType != "cgroup2" {
+				continue
+			}
+			if below, err := filepath.Rel(m.Root, groups[at].Path); err == nil && !strings.HasPrefix(below, "..") {
+				return cgroup{filepath.Join(m.MountPoint, below), v1}, nil
+			}
+		}
+	}
+	return cgroup{}, errors.New("neither cgroup v2 nor the devices controller of v1 is mounted")
+}
+
+func (c cgroup) deny(dir string, denied []device) error {
+	if !c.v1 {
+		return attachFilter(dir, denied)
+	}
+	// Under a list of what is allowed, a denial does not narrow a rule with a star.
+	list, err := os.ReadFile(filepath.Join(dir, "devices.list"))
+	if err != nil || !strings.HasPrefix(string(list), "a ") {
+		return cmp.Or(err, fmt.Errorf("the cgroup %s allows only listed devices", c.dir))
+	}
+	var rules []string
+	for _, d := range denied {
+		rules = append(rules, fmt.Sprintf("c %d:%d rwm", d.major, d.minor))
+	}
+	return write(dir, "devices.deny", rules...)
+}

@@ -1,0 +1,61 @@
+package sensor
+
+import "slices"
+
+// Nearness says how two cards are joined: one of the levels, with NVLink added if they have that.
+type Nearness uint8
+
+// The levels, from nvmlDeviceGetTopologyCommonAncestor, and the flag, from nvmlDeviceGetP2PStatus.
+const (
+	Apart Nearness = iota // or not known
+	OneHostBridge
+	SeveralSwitches
+	OneSwitch
+	OneBoard
+	NVLink Nearness = 8
+)
+
+// bond weighs what joins two cards, so that in a sum any NVLink outweighs all PCIe, and that all NUMA nodes.
+func bond(a, b *Card) (weight int) {
+	if b.Index < len(a.Nearness) {
+		n := a.Nearness[b.Index]
+		weight = int(n/NVLink)<<40 + int(n%NVLink)<<20
+	}
+	if a.NUMA != nil && b.NUMA != nil && *a.NUMA == *b.NUMA {
+		weight++
+	}
+	return weight
+}
+
+func bonds(from, to []*Card) (sum int) {
+	for _, a := range from {
+		for _, b := range to {
+			if a != b {
+				sum += bond(a, b)
+			}
+		}
+	}
+	return sum
+}
+
+// closest returns the n cards that are best joined and, among equals, whose going parts the others least.
+// It grows a set from each card in turn, since trying every set would take too long on a large host.
+func closest(n int, cards []*Card) (best []*Card) {
+	var bestKept, bestCut int
+	for first := range cards {
+		set, rest := []*Card{cards[first]}, slices.Delete(slices.Clone(cards), first, first+1)
+		pull := make([]int, len(rest)) // of the set on each of the rest
+		for len(set) < n {
+			for i, c := range rest {
+				pull[i] += bond(set[len(set)-1], c)
+			}
+			next := slices.Index(pull, slices.Max(pull))
+			set = append(set, rest[next])
+			rest, pull = slices.Delete(rest, next, next+1), slices.Delete(pull, next, next+1)
+		}
+		if kept, cut := bonds(set, set), bonds(set, rest); best == nil || kept > bestKept || kept == bestKept && cut < bestCut {
+			best, bestKept, bestCut = set, kept, cut
+		}
+	}
+	return best
+}
