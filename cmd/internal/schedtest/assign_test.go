@@ -84,13 +84,13 @@ func TestAdmissionTrustsNothingOfTheSubmitter(t *testing.T) {
 	j := c.submit(append(options, "-l", "gpu=1")...)
 	require.Equal(t, uuid(0), j.started().devices)
 	require.NoFileExists(t, trap+"/sprung")
-	require.Equal(t, "sgeadmin 644\n", c.run("stat", "-c", "%U %a", j.spooled("node1", "gpusensor.grant")))
+	require.Equal(t, "sgeadmin 644\n", c.run("stat", "-c", "%U %a", j.spooled("gpusensor.grant")))
 	require.Empty(t, c.devicesFor("-v", "CUDA_VISIBLE_DEVICES=1"))
 	require.Empty(t, c.devicesFor("-N", "gpu", "-v", "A=gpu_share"), "the names are there, but not as requests")
 
-	victim := j.spooled("node1", "")
+	victim := j.spooled("")
 	require.Equal(t, uuid(1), c.devicesFor("-l", "gpu=1", "-v", "SGE_JOB_SPOOL_DIR="+victim, "-v", "B\nSGE_JOB_SPOOL_DIR="+victim))
-	require.NotContains(t, rig.Read(j.spooled("node1", "environment")), uuid(1))
+	require.NotContains(t, rig.Read(j.spooled("environment")), uuid(1))
 
 	// Limits under which nothing can start must not take the queue down either.
 	for _, limit := range []string{"h_vmem=3M", "h_vmem=4", "h_fsize=0", "h_stack=1"} {
@@ -214,7 +214,7 @@ func TestKillsStrandNothing(t *testing.T) {
 
 	orphan := c.submit("-l", "gpu=1") // which has not opened its card yet, so the driver knows nothing of it
 	require.Equal(t, uuid(0), orphan.started().devices)
-	c.shell("kill -9 $(cat " + orphan.spooled("node1", "pid") + ")")
+	c.shell("kill -9 $(cat " + orphan.spooled("pid") + ")")
 	c.awaitValue("node1", "gpu.0.state=busy")
 	require.Contains(t, rig.Try(t, c.script("on", "node1", rig.Binary, "check", "--config", c.settings)).Stdout, "WARNING - gpu 0: job 1.1 has ended, but")
 	orphan.awaitState("")

@@ -126,9 +126,9 @@ func (j job) refusals() []string {
 	return linesWith(rig.Read(j.dir+"/spool/qmaster/messages"), "job "+j.id+".1 failed on host")
 }
 
-// spooled returns the path of a file in the job's directory on a node.
-func (j job) spooled(node, name string) string {
-	return filepath.Join(j.dir, "spool/execd", node, "active_jobs", j.id+".1", name)
+// spooled returns the path of a file in the job's directory on node1.
+func (j job) spooled(name string) string {
+	return filepath.Join(j.dir, "spool/execd/node1/active_jobs", j.id+".1", name)
 }
 
 // client runs qrsh or qlogin, which must not hang.

@@ -75,7 +75,7 @@ func TestNoJobSuffersWhileQmasterIsAway(t *testing.T) {
 	c.signalExecd("node1", "CONT")
 	require.Empty(t, cpu.started().devices)
 	rig.AwaitText(t, "qmaster did not answer", func() string {
-		return rig.Read(c.dir+"/spool/execd/node1/messages") + rig.Read(gpu.spooled("node1", "error"))
+		return rig.Read(c.dir+"/spool/execd/node1/messages") + rig.Read(gpu.spooled("error"))
 	})
 	require.Empty(t, gpu.output())
 
@@ -91,7 +91,7 @@ func TestJobIsDeletedOrExecdRestartedDuringAdmission(t *testing.T) {
 	held := func() job {
 		c.nodes["node1"].Change("driver hang=*")
 		j := c.submit("-r", "n", "-l", "gpu=2")
-		rig.AwaitText(t, "\n", func() string { return rig.Read(j.spooled("node1", "pid")) })
+		rig.AwaitText(t, "\n", func() string { return rig.Read(j.spooled("pid")) })
 		require.Empty(t, c.devicesFor(), "a CPU job does not wait")
 		require.Empty(t, j.output())
 		return j

@@ -62,7 +62,7 @@ func TestUpgradeFromTheReleaseLosesNothing(t *testing.T) {
 
 // Setting SGE_JOB_SPOOL_DIR twice, once behind a newline in a name, lets a submitter point a prolog at any directory.
 func (c *cell) requirePrologTrustsNoDirectory(victim job) {
-	dir := victim.spooled("node1", "")
+	dir := victim.spooled("")
 	look := func() string { return c.shell("cd " + dir + "; ls; cat environment gpusensor.grant") }
 	before := look()
 	for _, request := range []string{"gpu=1", "gpu=1,h_vmem=50M"} {
