@@ -105,7 +105,9 @@ func (t *table) heading() {
 	if s.Offer.ShareBytes > 0 {
 		offer += " gpu_share=" + gibibytes(s.Offer.ShareBytes) + "G"
 	}
-	if s.Offer.Waiting != "" {
+	if s.Offer.Keeping {
+		offer += " (the cards are kept for job " + s.Offer.Waiting + ")"
+	} else if s.Offer.Waiting != "" {
 		offer += " (no shares, while job " + s.Offer.Waiting + " waits for whole cards)"
 	}
 	if s.Offer.Cautious {

@@ -45,6 +45,16 @@ const (
 // PerSlotName is the count of cards that is booked for each slot, and so on each host of a parallel job.
 const PerSlotName = "gpu_per_slot"
 
+// KeptName is the value by which hosts agree on the one that keeps its cards for a large job.
+const KeptName = "gpu_kept_for"
+
+func keptFor(s *sensor.Snapshot) string {
+	if !s.Offer.Keeping {
+		return ""
+	}
+	return word(s.Offer.Waiting)
+}
+
 func offerCount(o *sensor.Offer) string {
 	return decimal(new(math.Round(1000*(float64(o.Cards)+o.Part)) / 1000))
 }
@@ -156,6 +166,10 @@ var values = []value{
 		name: "gpu_driver", kind: restring, relop: "==",
 		host:    func(s *sensor.Snapshot) string { return word(s.Driver.Version) },
 		meaning: "The driver's version.",
+	},
+	{
+		name: KeptName, kind: restring, relop: "==", host: keptFor,
+		meaning: "The job for which the host lets its cards run empty, if there is one.",
 	},
 	{
 		name: capacityName, kind: restring, relop: "==",

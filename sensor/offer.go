@@ -21,6 +21,7 @@ type Offer struct {
 	ShareBytes uint64
 	Figures
 	Waiting  string `json:",omitempty"` // as in Terms
+	Keeping  bool   `json:",omitempty"` // whole cards too are kept for that job
 	Cautious bool   `json:",omitempty"` // it is narrowed, since a job was refused a short while ago
 }
 
@@ -40,8 +41,8 @@ type Terms struct {
 	Turn Turn
 	// Waiting names a job that waits for whole cards, for which the shared ones are to run empty.
 	Waiting string
-	// Reserving says that the scheduler holds back cards for that job, provided that the count covers it.
-	Reserving bool
+	// KeepFor is that job's request, if no whole card is to be offered either until it can be met.
+	KeepFor *Request
 	// Refused holds the requests that were turned away a short while ago.
 	Refused []Request
 	// Trouble says why jobs cannot be admitted, if they cannot.
@@ -66,10 +67,7 @@ func (s *Snapshot) offer(t Terms) Offer {
 	o.FreeMemory = largest(s.cards(func(c *Card) bool { return c.State != Failed })).FreeMemory
 
 	count := func(in Count) int {
-		// Parts are in the books too, but scattered ones add up to cards that no job could have.
-		inBooks := func(c *Card) bool {
-			return c.State == Free || c.bookedIn() == in && (c.State == InJob || t.Reserving && c.holdsOnlyParts())
-		}
+		inBooks := func(c *Card) bool { return c.State == Free || c.State == InJob && c.bookedIn() == in }
 		if len(s.cards(inBooks)) == len(whole) {
 			return len(whole)
 		}
@@ -82,6 +80,11 @@ func (s *Snapshot) offer(t Terms) Offer {
 	o.ByProfile = countBookable(s.noInstances(), s.cards(func(c *Card) bool { return c.MIG }))
 	s.offerSlices(&o, t)
 
+	if o.Keeping = t.KeepFor != nil; o.Keeping {
+		if _, err := s.Choose(*t.KeepFor); err != nil {
+			o.Cards, o.PerSlot = 0, 0
+		}
+	}
 	for _, r := range t.Refused {
 		s.narrow(&o, r)
 	}

@@ -80,21 +80,21 @@ func TestFreeCardIsOfferedOneWayInEachReport(t *testing.T) {
 	}
 	slice, quarter := Grant{Devices: []string{"0"}, ShareBytes: 30 * gib}, Grant{Devices: []string{"0"}, ShareBytes: 10 * gib, Part: 0.25}
 	for name, c := range map[string]struct {
-		claims                  Claims
-		whole, shares, noShares offered
+		claims              Claims
+		whole, shares, kept offered
 	}{
 		"idle":      {Claims{}, offered{2, 0, 0}, offered{1, 0, 40}, offered{2, 0, 0}},
-		"a slice":   {holding(slice), offered{1, 0, 10}, offered{0, 0, 40}, offered{1, 0, 0}},
-		"a quarter": {holding(quarter), offered{1, 0.75, 0}, offered{0, 0, 40}, offered{2, 0, 0}},
-		"none free": {holding(quarter, cardsOf(nil, "1")), offered{0, 0.75, 0}, offered{0, 0, 30}, offered{2, 0, 0}},
+		"a slice":   {holding(slice), offered{1, 0, 10}, offered{0, 0, 40}, offered{}},
+		"a quarter": {holding(quarter), offered{1, 0.75, 0}, offered{0, 0, 40}, offered{}},
+		"none free": {holding(quarter, cardsOf(nil, "1")), offered{0, 0.75, 0}, offered{0, 0, 30}, offered{}},
 	} {
 		under := func(terms Terms) offered {
 			o := Decide(reading("a100", "a100"), c.claims, sharing, nil).Offering(terms).Offer
 			return offered{o.Cards, o.Part, o.ShareBytes / gib}
 		}
-		require.Equal(t, []offered{c.whole, c.shares, c.noShares},
-			[]offered{under(Terms{Turn: WholeTurn}), under(Terms{Turn: ShareTurn}), under(Terms{Turn: ShareTurn, Waiting: "7", Reserving: true})}, name)
-		require.Equal(t, offered{cards: c.whole.cards}, under(Terms{Turn: WholeTurn, Waiting: "7"}), "%s: with no reservation, parts would overtake", name)
+		require.Equal(t, []offered{c.whole, c.shares, c.kept},
+			[]offered{under(Terms{Turn: WholeTurn}), under(Terms{Turn: ShareTurn}), under(Terms{Turn: ShareTurn, Waiting: "7", KeepFor: &Request{Cards: 2}})}, name)
+		require.Equal(t, offered{cards: c.whole.cards}, under(Terms{Turn: WholeTurn, Waiting: "7"}), name)
 	}
 }
 

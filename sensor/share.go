@@ -42,7 +42,3 @@ func (c *Card) room(p Policy) uint64 {
 func (c *Card) holdsParts() bool {
 	return slices.ContainsFunc(c.Holders, func(h Holder) bool { return h.Part > 0 })
 }
-
-func (c *Card) holdsOnlyParts() bool {
-	return c.State == Shared && !slices.ContainsFunc(c.Holders, func(h Holder) bool { return h.Part == 0 || h.Survivor != 0 })
-}

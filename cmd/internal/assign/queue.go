@@ -7,6 +7,7 @@ import (
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/socket"
+	"gpusensor/format"
 	"gpusensor/sensor"
 )
 
@@ -17,6 +18,7 @@ const (
 	// mostInLine bounds the work on a long queue.
 	mostInLine = 1000
 	passTime   = 10 * time.Minute
+	freeName   = "gpu_free"
 	// frontOfLine is how many jobs have a say in the turns, and leastChance keeps any other from starving.
 	frontOfLine = 32
 	leastChance = 1.0 / 32
@@ -103,8 +105,10 @@ func (q *queue) overtaken(line []candidate, s *sensor.Snapshot) *candidate {
 // Demand is what the pending jobs call for.
 type Demand struct {
 	// Waiting is the number of a job for whose sake no shares are offered, if there is one.
-	Waiting   string
-	Reserving bool
+	Waiting string
+	// KeepFor is that job's request, if it needs several cards and so has the whole ones kept too.
+	// Son of Grid Engine would not: it never again reserves for a job that one report's count fell short of.
+	KeepFor *sensor.Request
 	// SharesChance is that of a report being on the shares' turn.
 	SharesChance float64
 }
@@ -120,12 +124,26 @@ func (q *queue) demand(line []candidate, s *sensor.Snapshot, inspect func(number
 		q.passed[job.number] = time.Now()
 	case job.ShareBytes > 0:
 		d.SharesChance = max(d.SharesChance, EvenChance)
-	case job.Cards == 1 && job.findsAllShared(), job.Cards > 0 && p.Reserves:
-		d.Waiting, d.Reserving = job.number, p.Reserves
+	case job.Cards == 1 && (p.Reserves || job.findsAllShared()):
+		d.Waiting = job.number
+	case job.Cards > 1 && p.Reserves:
+		d.Waiting, d.KeepFor = job.number, &job.Request
 	}
 	return d
 }
 
 func (c *candidate) findsAllShared() bool {
 	return !slices.ContainsFunc(c.suitable, func(card *sensor.Card) bool { return card.State != sensor.Shared })
+}
+
+// outdone reports whether another of the hosts that keep their cards for a job is to go on with that,
+// and this one not. The one with most free cards does; among equals, one that has begun, and then the first by name.
+func outdone(keepers []gridengine.HostStatus, host string, free int) bool {
+	isOwn := func(h gridengine.HostStatus) bool { return gridengine.SameHost(h.Name, host) }
+	own := slices.IndexFunc(keepers, isOwn)
+	return slices.ContainsFunc(keepers, func(h gridengine.HostStatus) bool {
+		theirs, known := gridengine.ParseNumber(h.Values.Get(freeName))
+		before := own < 0 || h.Name < keepers[own].Name
+		return known && !h.Unheard && !isOwn(h) && h.Values.Get(format.KeptName) != "" && (int(theirs) > free || int(theirs) == free && before)
+	})
 }

@@ -82,3 +82,25 @@ func TestWhichJobStopsTheShares(t *testing.T) {
 		require.Equal(t, c.want, got, name)
 	}
 }
+
+func TestOneHostKeepsItsCards(t *testing.T) {
+	keeper := func(name, free string) gridengine.HostStatus {
+		return gridengine.HostStatus{Name: name, Values: gridengine.Object{{Name: "gpu_kept_for", Value: "7"}, {Name: "gpu_free", Value: free}}}
+	}
+	silent := keeper("a", "7")
+	silent.Unheard = true
+	for name, c := range map[string]struct {
+		keepers []gridengine.HostStatus
+		outdone bool
+	}{
+		"alone":                 {[]gridengine.HostStatus{{Name: "global"}, keeper("b.site", "3")}, false},
+		"an emptier host":       {[]gridengine.HostStatus{keeper("b", "2"), keeper("c", "3.000000")}, true},
+		"a fuller host":         {[]gridengine.HostStatus{keeper("a", "1")}, false},
+		"an equal one is first": {[]gridengine.HostStatus{keeper("c", "2")}, true},
+		"both began, a wins":    {[]gridengine.HostStatus{keeper("a", "2"), keeper("b", "2")}, true},
+		"both began, c loses":   {[]gridengine.HostStatus{keeper("b", "2"), keeper("c", "2")}, false},
+		"a host that is down":   {[]gridengine.HostStatus{silent}, false},
+	} {
+		require.Equal(t, c.outdone, outdone(c.keepers, "b", 2), name)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/store"
+	"gpusensor/format"
 	"gpusensor/sensor"
 )
 
@@ -52,6 +53,12 @@ func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *
 		}
 		pending, err := cell.Pending(complexes)
 		s.Demand, s.Err = s.queue.demand(lineUp(pending, complexes, settings, snapshot), snapshot, inspect), cmp.Or(err, s.Err)
+		if s.KeepFor != nil {
+			keepers, err := cell.HostsWith(format.KeptName, s.Waiting, freeName)
+			if s.Err = cmp.Or(s.Err, err); err != nil || outdone(keepers, settings.Report.Host, snapshot.Count(sensor.Free)) {
+				s.Waiting, s.KeepFor = "", nil
+			}
+		}
 		s.QueueDue = began.Add(max(firstRuns*s.ScheduleInterval, queueRest*time.Since(began)))
 	}
 }

@@ -109,7 +109,7 @@ func (j *judge) grant(a application) (reply socket.Reply, final bool) {
 	case err == nil:
 		j.refusals.Granted()
 		if j.demand.Waiting == a.task.Number() {
-			j.demand.Waiting, j.demand.Reserving = "", false
+			j.demand.Waiting, j.demand.KeepFor = "", nil
 		}
 		j.decide(j.reading)
 		return socket.Reply{Granted: true}, true

@@ -94,7 +94,7 @@ func (j *judge) chanceOfShares() float64 {
 
 func (j *judge) learn(survey *assign.Survey) {
 	if survey.Waiting != "" && survey.Waiting != j.demand.Waiting {
-		j.log.Info("no shares are offered while a job waits for whole cards", "job", survey.Waiting)
+		j.log.Info("no shares are offered while a job waits for whole cards", "job", survey.Waiting, "keeping_whole_cards", survey.KeepFor != nil)
 	}
 	j.survey, j.scheduleInterval, j.demand = survey, survey.ScheduleInterval, survey.Demand
 	j.complexes = survey.Complexes

@@ -202,7 +202,7 @@ func (j *judge) decide(r sensor.Reading) {
 func (j *judge) publish() {
 	settings, terms := j.settings, j.refusals.Terms()
 	settings.Report.Shepherds, settings.Report.Unfenced = j.shepherds, j.unfenced()
-	terms.Waiting, terms.Reserving = j.demand.Waiting, j.demand.Reserving
+	terms.Waiting, terms.KeepFor = j.demand.Waiting, j.demand.KeepFor
 	j.view = newView(settings, store.Published{
 		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
 		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Snapshot: *j.snapshot,

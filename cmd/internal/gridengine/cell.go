@@ -150,3 +150,12 @@ func (c *Cell) Placed(host string) ([]Placed, error) {
 	}
 	return ParsePlaced(out)
 }
+
+// HostsWith returns the hosts that have a value, with that one and another.
+func (c *Cell) HostsWith(name, value, other string) ([]HostStatus, error) {
+	out, err := c.Run("qhost", "-F", name+","+other, "-l", name+"="+value, "-xml")
+	if err != nil {
+		return nil, err
+	}
+	return ParseHostStatus(out, "")
+}

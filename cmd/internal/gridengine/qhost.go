@@ -19,6 +19,14 @@ type HostStatus struct {
 	Unheard bool
 }
 
+// SameHost reports whether two names are those of one host. One of them may be short.
+func SameHost(a, b string) bool {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	return strings.EqualFold(a, b[:len(a)]) && (len(a) == len(b) || b[len(a)] == '.' && !strings.Contains(a, "."))
+}
+
 // ParseHostStatus keeps the values whose names begin with prefix.
 func ParseHostStatus(text, prefix string) (hosts []HostStatus, err error) {
 	d := newDecoder(text)

@@ -80,6 +80,26 @@ func TestLargeJobGetsThroughAStreamOfSmallOnes(t *testing.T) {
 	awaitBothKinds()
 }
 
+func TestOnlyOneHostRunsEmptyForALargeJob(t *testing.T) {
+	c := newCell(t, "t4x2", "t4x2")
+	c.configure("share = true")
+	c.setup("--assign", "--rank", "pack")
+	first, second := c.submit("-l", "gpu_share=1G,h=node1"), c.submit("-l", "gpu_share=1G,h=node2")
+	first.started()
+	second.started()
+
+	large := c.submit("-R", "y", "-l", "gpu=2")
+	var keepers []string
+	rig.Await(t, "the hosts to agree", func() (bool, string) {
+		keepers = strings.Fields(c.shell("for i in 1 2 3 4 5; do sleep 1; qselect -l gpu_kept_for=" + large.id + " || :; done | sort -u"))
+		return len(keepers) == 1, fmt.Sprint(keepers)
+	})
+	small := c.submit("-l", "gpu=1")
+	require.NotContains(t, keepers[0], small.started().node)
+	c.finish(first, second)
+	require.Contains(t, keepers[0], large.started().node)
+}
+
 func TestPartsDoNotStarveAWholeCardUnlessItCannotStart(t *testing.T) {
 	c := newCell(t, "t4x2")
 	c.configure("share = true")

@@ -109,7 +109,7 @@ func (p *planner) prologsBack(hosts []*host) values {
 	chosen := func(a address) bool {
 		name := a.Object[strings.LastIndexByte(a.Object, '@')+1:]
 		return a.Key == "prolog" && strings.Contains(s.values[a], s.prologHook()) &&
-			slices.ContainsFunc(hosts, func(h *host) bool { return sameHost(h.name, name) })
+			slices.ContainsFunc(hosts, func(h *host) bool { return gridengine.SameHost(h.name, name) })
 	}
 	p.record.restore(want, s.values, chosen)
 	p.unhook(want, chosen)

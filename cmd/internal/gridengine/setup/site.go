@@ -92,16 +92,8 @@ func (s *site) assume(changes values) {
 	}
 }
 
-// sameHost lets a short name stand for a full one.
-func sameHost(a, b string) bool {
-	if len(a) > len(b) {
-		a, b = b, a
-	}
-	return strings.EqualFold(a, b[:len(a)]) && (len(a) == len(b) || b[len(a)] == '.' && !strings.Contains(a, "."))
-}
-
 func (s *site) find(name string) *host {
-	if i := slices.IndexFunc(s.hosts, func(h *host) bool { return sameHost(h.name, name) }); i >= 0 {
+	if i := slices.IndexFunc(s.hosts, func(h *host) bool { return gridengine.SameHost(h.name, name) }); i >= 0 {
 		return s.hosts[i]
 	}
 	return nil
@@ -134,7 +126,7 @@ func (s *site) parameter(h *host, key string) string {
 }
 
 func (s *site) mayRunQstat(h *host) bool {
-	return slices.ContainsFunc(s.clients, func(name string) bool { return sameHost(name, h.name) })
+	return slices.ContainsFunc(s.clients, func(name string) bool { return gridengine.SameHost(name, h.name) })
 }
 
 func hostNames(hosts []*host) []string {

@@ -55,7 +55,7 @@ func (r *run) settle(what string) {
 // awaitReports waits for the chosen hosts' sensors.
 func (r *run) awaitReports() error {
 	silent, err := r.await("report", func(h *host) bool {
-		return unready(h) && (len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(name string) bool { return sameHost(name, h.name) }))
+		return unready(h) && (len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(name string) bool { return gridengine.SameHost(name, h.name) }))
 	})
 	for _, h := range silent {
 		r.say("%s stays silent (%s): run setup again once it reports", h.name, r.silence(h))
