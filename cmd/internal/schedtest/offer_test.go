@@ -91,7 +91,7 @@ func TestOnlyOneHostRunsEmptyForALargeJob(t *testing.T) {
 	large := c.submit("-R", "y", "-l", "gpu=2")
 	var keepers []string
 	rig.Await(t, "the hosts to agree", func() (bool, string) {
-		keepers = strings.Fields(c.shell("for i in 1 2 3 4 5; do sleep 1; qselect -l gpu_kept_for=" + large.id + " || :; done | sort -u"))
+		keepers = strings.Fields(c.shell("for i in 1 2 3 4 5; do sleep 1; qhost -l gpu_kept_for=" + large.id + "; done | grep -o ^node. | sort -u"))
 		return len(keepers) == 1, fmt.Sprint(keepers)
 	})
 	small := c.submit("-l", "gpu=1")
