@@ -5,38 +5,72 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"runtime"
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
-func credentials(name string) (*syscall.Credential, error) {
-	account, err := user.Lookup(name)
+type account struct {
+	uid, gid int
+	groups   []int
+}
+
+func findAccount(name string) (account, error) {
+	found, err := user.Lookup(name)
 	if err != nil {
-		return nil, err
+		return account{}, err
 	}
-	groups, _ := account.GroupIds() // without them a file or a card may be denied
-	var ids []uint32
-	for _, id := range append([]string{account.Uid, account.Gid}, groups...) {
-		n, err := strconv.ParseUint(id, 10, 32)
+	groups, _ := found.GroupIds() // without them a file or a card may be denied
+	var ids []int
+	for _, id := range append([]string{found.Uid, found.Gid}, groups...) {
+		n, err := strconv.Atoi(id)
 		if err != nil {
-			return nil, fmt.Errorf("the account %s: %w", name, err)
+			return account{}, fmt.Errorf("the account %s: %w", name, err)
 		}
-		ids = append(ids, uint32(n))
+		ids = append(ids, n)
 	}
-	return &syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[1:]}, nil
+	return account{ids[0], ids[1], ids[1:]}, nil
 }
 
 // become gives up root for good.
 func become(name string) error {
-	c, err := credentials(name)
+	a, err := findAccount(name)
 	if err != nil {
 		return err
 	}
-	var groups []int
-	for _, gid := range c.Groups {
-		groups = append(groups, int(gid))
+	return errors.Join(syscall.Setgroups(a.groups), syscall.Setgid(a.gid), syscall.Setuid(a.uid))
+}
+
+// onThreadOf does work with an account's rights, on a thread that ends with the calling goroutine. A process
+// would be the account's to trace and to keep, outside any fence; a thread whose saved id is root's is not.
+func onThreadOf(name string, work func() error) error {
+	a, err := findAccount(name)
+	if err != nil {
+		return err
 	}
-	return errors.Join(syscall.Setgroups(groups), syscall.Setgid(int(c.Gid)), syscall.Setuid(int(c.Uid)))
+	runtime.LockOSThread()
+	// The usual wrappers would change every thread.
+	setEffective := func(call uintptr, id int) error {
+		const unchanged = ^uintptr(0)
+		if _, _, errno := syscall.RawSyscall(call, unchanged, uintptr(id), unchanged); errno != 0 {
+			return errno
+		}
+		return nil
+	}
+	own := os.Geteuid()
+	if own == a.uid {
+		return work()
+	}
+	if err := setEffective(syscall.SYS_SETRESUID, 0); err != nil {
+		return fmt.Errorf("only root can act as %s: %w", name, err)
+	}
+	if err = errors.Join(unix.Setgroups(a.groups), setEffective(syscall.SYS_SETRESGID, a.gid), setEffective(syscall.SYS_SETRESUID, a.uid)); err == nil {
+		err = work()
+	}
+	// The main thread does not end, and is what others see of the process.
+	return errors.Join(err, setEffective(syscall.SYS_SETRESUID, 0), setEffective(syscall.SYS_SETRESUID, own))
 }
 
 // shelveRoot is for a child of execd, whose real user is root and whose effective one is the admin user. Grid Engine's

@@ -134,8 +134,10 @@ func (c *client) export(g *spool.Grant) error {
 		return nil
 	}
 	var lines []string
-	if _, set := c.task.Submitted(shareSize); set {
-		lines = append(lines, shareSize+"=")
+	for _, name := range ShareNames() {
+		if _, set := c.task.Submitted(name); set {
+			lines = append(lines, name+"=")
+		}
 	}
 	ids, _ := c.task.Submitted(idsName)
 	return c.task.Export(append(lines, Variables(*g, ids)...))

@@ -2,6 +2,7 @@ package assign
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"gpusensor/cmd/internal/config"
@@ -45,13 +46,15 @@ func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *
 	if !settings.Policy.Share {
 		s.Demand, s.QueueDue = Demand{}, time.Time{}
 	} else if began.After(s.QueueDue) {
+		pending, err := cell.Pending(complexes)
 		inspect := func(number string) gridengine.Prospects {
 			out, _ := cell.Run("qstat", "-j", number, "-xml")
 			p := gridengine.ParseProspects(out, time.Now())
 			p.Reserves = p.Reserves && scheduler.Get("max_reservation") != "0"
+			job := pending[slices.IndexFunc(pending, func(job gridengine.PendingJob) bool { return job.Number == number })]
+			p.HeldBack = p.HeldBack || !cell.CouldRun(job, settings.Report.Host)
 			return p
 		}
-		pending, err := cell.Pending(complexes)
 		s.Demand, s.Err = s.queue.demand(lineUp(pending, complexes, settings, snapshot), snapshot, inspect), cmp.Or(err, s.Err)
 		if s.KeepFor != nil {
 			keepers, err := cell.HostsWith(format.KeptName, s.Waiting, freeName)

@@ -19,6 +19,17 @@ const (
 // notInID matches what no UUID holds. These come from the driver, and end up in shells.
 var notInID = regexp.MustCompile(`[^A-Za-z0-9/-]`)
 
+// prefixes let a variable pass into a container.
+var prefixes = []string{"", "APPTAINERENV_", "SINGULARITYENV_"}
+
+// ShareNames returns the variables that only a job with a slice gets. Another job has them emptied if it brings its own.
+func ShareNames() (names []string) {
+	for _, prefix := range prefixes {
+		names = append(names, prefix+shareSize)
+	}
+	return names
+}
+
 // Variables returns the NAME=value lines of a job with this grant. ids is its GPUSENSOR_IDS.
 func Variables(g spool.Grant, ids string) (lines []string) {
 	var uuids []string
@@ -41,7 +52,7 @@ func Variables(g spool.Grant, ids string) (lines []string) {
 	if g.ShareBytes > 0 {
 		own = append(own, fmt.Sprint(shareSize, "=", g.ShareBytes))
 	}
-	for _, prefix := range []string{"", "APPTAINERENV_", "SINGULARITYENV_"} {
+	for _, prefix := range prefixes {
 		for _, line := range own {
 			lines = append(lines, prefix+line)
 		}

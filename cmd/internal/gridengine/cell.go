@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -140,6 +141,32 @@ func (c *Cell) Pending(complexes Complexes) ([]PendingJob, error) {
 		return nil, err
 	}
 	return ParsePending(out, complexes)
+}
+
+// staticLoad matches the load values that qselect takes into account. It finds no queue for a request for any other.
+var staticLoad = regexp.MustCompile(`^(arch|num_proc|m_.*|(mem|swap|virtual)_total)$`)
+
+// CouldRun reports whether a host would have a queue for a job once it is empty, leaving aside what changes with its load.
+func (c *Cell) CouldRun(job PendingJob, host string) bool {
+	out, _ := c.Show("-se", []string{host, "global"})
+	var load, fixed Object
+	for _, o := range ParseObjects(out, "hostname") {
+		load, fixed = append(load, ParseList(o.Get("load_values"), ",")...), append(fixed, ParseList(o.Get("complex_values"), ",")...)
+	}
+	args := []string{"-U", job.Owner}
+	for _, r := range job.Resources {
+		if load.Get(r.Name) == "" || fixed.Get(r.Name) != "" || staticLoad.MatchString(r.Name) {
+			args = append(args, "-l", r.String())
+		}
+	}
+	if len(job.Queues) > 0 {
+		args = append(args, "-q", strings.Join(job.Queues, ","))
+	}
+	if job.PE != "" {
+		args = append(args, "-pe", job.PE)
+	}
+	out, _ = c.Run("qselect", args...) // which fails if there is none
+	return slices.ContainsFunc(strings.Fields(out), func(queue string) bool { return SameHost(queue[strings.IndexByte(queue, '@')+1:], host) })
 }
 
 // Placed returns the jobs that have been sent to a host.

@@ -15,15 +15,23 @@ type PendingJob struct {
 	Number    string
 	Slots     int
 	Resources []Resource
+	Owner     string
+	Queues    []string // its hard -q
+	PE        string
 }
 
 // ParsePending reads the output of qstat -s p -r -xml, which comes in the order of priority.
 func ParsePending(text string, complexes Complexes) (jobs []PendingJob, err error) {
 	var document struct {
 		Jobs []struct {
-			Number   string `xml:"JB_job_number"`
-			State    string `xml:"state"`
-			Slots    int    `xml:"slots"`
+			Number string   `xml:"JB_job_number"`
+			State  string   `xml:"state"`
+			Slots  int      `xml:"slots"`
+			Owner  string   `xml:"JB_owner"`
+			Queues []string `xml:"hard_req_queue"`
+			PE     struct {
+				Name string `xml:"name,attr"`
+			} `xml:"requested_pe"`
 			Requests []struct {
 				Name string `xml:"name,attr"`
 				Text string `xml:",chardata"`
@@ -37,7 +45,7 @@ func ParsePending(text string, complexes Complexes) (jobs []PendingJob, err erro
 		if strings.ContainsAny(j.State, "hE") {
 			continue
 		}
-		job := PendingJob{Number: j.Number, Slots: max(j.Slots, 1)}
+		job := PendingJob{Number: j.Number, Slots: max(j.Slots, 1), Owner: j.Owner, Queues: j.Queues, PE: j.PE.Name}
 		for _, r := range j.Requests {
 			job.Resources = append(job.Resources, complexes.Resource(r.Name, r.Text))
 		}

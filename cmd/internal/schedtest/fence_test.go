@@ -78,6 +78,11 @@ func testFence(t *testing.T, mount, line string) {
 	rig.AwaitText(t, "fences: 5.", fences)
 	c.finish(jobs...)
 	rig.AwaitText(t, "fences: 0.", fences)
+
+	c.shell("mount --bind /bin/false " + rig.Binary)
+	require.Contains(t, opens(openScript), "195-0", "a CPU job is never held up")
+	c.shell("umount " + rig.Binary)
+	rig.AwaitText(t, "may have started without its fence", func() string { return rig.Read(host.Path("log")) })
 	c.requireNoQueueInError()
 }
 

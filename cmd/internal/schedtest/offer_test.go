@@ -100,6 +100,21 @@ func TestOnlyOneHostRunsEmptyForALargeJob(t *testing.T) {
 	require.Contains(t, keepers[0], large.started().node)
 }
 
+func TestNoHostRunsEmptyForAJobThatCannotRunThere(t *testing.T) {
+	c := newCell(t, "t4x2", "t4x2")
+	c.configure("share = true")
+	c.setup("--assign", "--rank", "pack")
+	for _, request := range []string{"gpu_share=1G,h=node1", "gpu=2,h=node2"} {
+		c.submit("-l", request).started()
+	}
+	// node1 is the emptier, and has these first in line.
+	c.submit("-R", "y", "-l", "gpu=2,arch=none")
+	c.submit("-R", "y", "-l", "gpu=2", "-q", "*@node2")
+	c.awaitValue("node2", "gpu_kept_for=4")
+	large := c.submit("-R", "y", "-l", "gpu=2,h=node1,mem_free=1M,h_rt=60")
+	c.awaitValue("node1", "gpu_kept_for="+large.id)
+}
+
 func TestPartsDoNotStarveAWholeCardUnlessItCannotStart(t *testing.T) {
 	c := newCell(t, "t4x2")
 	c.configure("share = true")

@@ -87,5 +87,26 @@ func TestJobGetsOtherProgramsVariablesAndTheRightCardsTogether(t *testing.T) {
 	require.Equal(t, strings.Repeat(bridged+"|", 4)+"0,2|0 2", variables("gpu=2", "GPUSENSOR_SHARE_BYTES=1"))
 	require.Equal(t, "0,2|0,2|0,2|"+bridged+"|0,2|0 2", variables("gpu=2", "GPUSENSOR_IDS=index"))
 	require.Contains(t, variables("gpu=1", "GPUSENSOR_IDS=minor"), `gpusensor: GPUSENSOR_IDS="minor" is ignored: it can be index or uuid`)
-	require.Equal(t, "|||void||", variables("h_rt=600", "A=1"))
+	require.Equal(t, "|||void||", variables("h_rt=600", "GPUSENSOR_SHARE_BYTES=1"))
+	for _, request := range []string{"gpu=1", "h_rt=600"} {
+		j := c.submitScript(`echo "started x [] $APPTAINERENV_GPUSENSOR_SHARE_BYTES"`, "-l", request, "-v", "APPTAINERENV_GPUSENSOR_SHARE_BYTES=1")
+		require.Empty(t, j.started().share, request)
+	}
+}
+
+func TestRemarksAreWrittenWithTheOwnersRightsAlone(t *testing.T) {
+	c := newCell(t, "t4x2")
+	c.setup("--assign")
+	c.shell("touch roots; chmod 664 roots; install -d -o user1 home/user1/logs")
+	vague := func(errors string) job {
+		return job{c, strings.TrimSpace(c.user("qsub", "-terse", "-cwd", "-b", "y", "-N", "job.sh", "-e", errors, "-l", "gpu_mem=10g", "true").Stdout)}
+	}
+
+	j := vague("logs")
+	j.awaitState("")
+	require.Contains(t, rig.Read(c.home("logs/job.sh.e"+j.id)), "gpusensor: the job gets no GPU")
+	require.Equal(t, "user1:user1\n", c.run("stat", "-c", "%U:%G", c.home("logs/job.sh.e"+j.id)))
+
+	vague(c.dir + "/roots").awaitState("Eqw")
+	require.Empty(t, rig.Read(c.dir+"/roots"))
 }

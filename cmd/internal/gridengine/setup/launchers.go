@@ -84,7 +84,7 @@ func (p *planner) shepherdLauncher(next string, complexes gridengine.Complexes) 
 		"@BINARIES@", commandLine(p.site.binaries),
 		"@NAMES@", commandLine(strings.Join(screen.Names, "|")), "@DEFAULTS@", strconv.FormatBool(screen.Defaults),
 		"@FENCE@", strconv.FormatBool(p.fence), "@CONSUMABLE@", commandLine(screen.Consumable), "@NO_GPU@", commandLine(assign.Variables(spool.Grant{}, "")...),
-		"@KINDS@", strings.Join(assign.KindNames(), "|"), "@BEFORE_NAME@", assign.BeforeName,
+		"@SHARE_NAMES@", commandLine(assign.ShareNames()...), "@KINDS@", strings.Join(assign.KindNames(), "|"), "@BEFORE_NAME@", assign.BeforeName,
 		"@SCREEN@", spool.ScreenFile, "@TROUBLE@", spool.TroubleFile, "@NO_GRANT@", spool.NoGrantFile,
 	).Replace(shepherdScript)
 }

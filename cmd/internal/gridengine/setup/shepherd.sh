@@ -46,9 +46,13 @@ run_binary() (
 # start_without_gpu [ask]: the binary has a say only if there is a fence to raise or a remark to make.
 start_without_gpu() {
 	[[ $consumable ]] || start
-	printf '%s\n' @NO_GPU@ "SGE_HGR_$consumable=" >>environment
+	local name submitted lines=(@NO_GPU@ "SGE_HGR_$consumable=") shares=(@SHARE_NAMES@)
+	read -rd '' submitted <environment
+	for name in "${shares[@]}"; do [[ $submitted != *"$name="* ]] || lines+=("$name="); done
+	printf '%s\n' "${lines[@]}" >>environment
 	echo -n >"$spool/active_jobs/$job/@NO_GRANT@"
-	[[ $fence$1 == false ]] || run_binary 3 --no-gpu --fence="$fence" ${1:+--remark}
+	[[ $fence$1 == false ]] || run_binary 3 --no-gpu --fence="$fence" ${1:+--remark} || [[ $fence == false ]] ||
+		echo "1 job $number, which wants no GPU, may have started without its fence, since $binary failed" >"$spool/@TROUBLE@"
 	start
 }
 

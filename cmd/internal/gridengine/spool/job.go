@@ -106,22 +106,34 @@ func (t Task) shepherd() shepherd {
 
 // Config returns a value from the shepherd's configuration.
 func (t Task) Config(name string) string {
-	value, _ := t.lookUp("config", name)
-	return value
+	data, _ := t.Spool.Read(t.file("config"), maxFileSize)
+	return configValue(data, name)
 }
 
-// Submitted returns a variable from the task's environment. It is the submitter's word.
-func (t Task) Submitted(name string) (value string, set bool) { return t.lookUp("environment", name) }
+// configValue returns nothing for a name that has several values. A submitter can add lines, by a newline in an option.
+func configValue(config []byte, name string) string {
+	if values := slices.Compact(lookUp(config, name)); len(values) == 1 {
+		return values[0]
+	}
+	return ""
+}
 
-// lookUp lets the last line for a name win, as the shepherd does.
-func (t Task) lookUp(file, name string) (value string, set bool) {
-	data, _ := t.Spool.Read(t.file(file), maxFileSize)
+// Submitted returns a variable from the task's environment, where the last line for a name wins. It is the submitter's word.
+func (t Task) Submitted(name string) (value string, set bool) {
+	data, _ := t.Spool.Read(t.file("environment"), maxFileSize)
+	if values := lookUp(data, name); len(values) > 0 {
+		return values[len(values)-1], true
+	}
+	return "", false
+}
+
+func lookUp(data []byte, name string) (values []string) {
 	for line := range strings.Lines(string(data)) {
-		if rest, ok := strings.CutPrefix(line, name+"="); ok {
-			value, set = strings.TrimSpace(rest), true
+		if value, ok := strings.CutPrefix(line, name+"="); ok {
+			values = append(values, strings.TrimSpace(value))
 		}
 	}
-	return value, set
+	return values
 }
 
 // Interactive reports whether the task is that of a qlogin or a qrsh.

@@ -89,6 +89,11 @@ func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
 	require.True(t, spread)
 }
 
+func TestConfigValueThatIsContradictedIsUnknown(t *testing.T) {
+	config := []byte("stderr_path=e\njob_owner=user2\njob_owner=user1\ncwd=/a\ncwd=/a\n")
+	require.Equal(t, []string{"e", "", "/a"}, []string{configValue(config, "stderr_path"), configValue(config, "job_owner"), configValue(config, "cwd")})
+}
+
 func FuzzSpoolFiles(f *testing.F) {
 	for _, seed := range []string{"123\n", "-1", "n1 2 q UNDEFINED\n", `{"version":1,"data":{"devices":["a"],"shepherd":{"pid":-1}}}`} {
 		f.Add(seed)
