@@ -57,18 +57,17 @@ func suitable(s *sensor.Snapshot, w Wish) (cards []*sensor.Card) {
 	return cards
 }
 
-// sharesChance returns how often a free card should be offered as room: by the part of the cards
-// that slices would take at the front of the line. A turn that no job wants idles the card.
-func sharesChance(line []candidate) float64 {
+// slicesPart returns the part of the cards that slices would take at the front of the line, or nil if no job waits.
+func slicesPart(line []candidate) *float64 {
 	var inSlices, all float64
 	for _, c := range line[:min(len(line), frontOfLine)] {
 		slice := float64(c.ShareBytes) / float64(c.suitable[0].Memory.Total)
 		inSlices, all = inSlices+slice, all+slice+c.Part+float64(c.Cards)
 	}
 	if all == 0 {
-		return EvenChance
+		return nil
 	}
-	return min(max(inSlices/all, leastChance), 1-leastChance)
+	return new(inSlices / all)
 }
 
 // queue watches the pending jobs for one that the other kind keeps from ever starting. The scheduler
@@ -109,12 +108,38 @@ type Demand struct {
 	// KeepFor is that job's request, if it needs several cards and so has the whole ones kept too.
 	// Son of Grid Engine would not: it never again reserves for a job that one report's count fell short of.
 	KeepFor *sensor.Request
-	// SharesChance is that of a report being on the shares' turn.
-	SharesChance float64
+
+	slicesPart   *float64
+	sliceIsFirst bool // in line, and has been so since the last look
+}
+
+// SharesChance returns how often a report should be on the shares' turn. A card that is opened to slices
+// stays so while any wait, so only what they lack of their part counts. A turn that no job wants idles the card.
+func (d Demand) SharesChance(s *sensor.Snapshot) float64 {
+	if d.slicesPart == nil {
+		return EvenChance
+	}
+	var sliced, others float64
+	for i := range s.Cards {
+		switch c := &s.Cards[i]; {
+		case c.State == sensor.Shared && !slices.ContainsFunc(c.Holders, func(h sensor.Holder) bool { return h.Part > 0 }):
+			sliced++
+		case c.State == sensor.Shared, c.State == sensor.InJob, c.State == sensor.Free:
+			others++
+		}
+	}
+	least := 0.0
+	if d.sliceIsFirst {
+		least = EvenChance
+	} else if sliced == 0 {
+		least = leastChance
+	}
+	lacking := *d.slicesPart*(sliced+others) - sliced
+	return min(max(lacking/max(others, 1), least), 1-leastChance)
 }
 
 func (q *queue) demand(line []candidate, s *sensor.Snapshot, inspect func(number string) gridengine.Prospects) Demand {
-	d := Demand{SharesChance: sharesChance(line)}
+	d := Demand{slicesPart: slicesPart(line)}
 	job := q.overtaken(line, s)
 	if job == nil {
 		return d
@@ -123,7 +148,7 @@ func (q *queue) demand(line []candidate, s *sensor.Snapshot, inspect func(number
 	case p.HeldBack:
 		q.passed[job.number] = time.Now()
 	case job.ShareBytes > 0:
-		d.SharesChance = max(d.SharesChance, EvenChance)
+		d.sliceIsFirst = true
 	case job.Cards == 1 && (p.Reserves || job.findsAllShared()):
 		d.Waiting = job.number
 	case job.Cards > 1 && p.Reserves:

@@ -46,7 +46,10 @@ func TestTurnsFollowTheDemand(t *testing.T) {
 		31.0 / 32: {"gpu_share=1"},
 		0.2:       {"ngpus=2", "gpu_share=25", "gpu_share=25"},
 	} {
-		require.InDelta(t, want, sharesChance(lineOf(twoCards(0), requests...)), 1e-9, requests)
+		require.InDelta(t, want, Demand{slicesPart: slicesPart(lineOf(twoCards(0), requests...))}.SharesChance(twoCards(0)), 1e-9, requests)
+	}
+	for part, want := range map[float64]float64{0.2: 0, 0.75: 0.5} {
+		require.InDelta(t, want, Demand{slicesPart: &part}.SharesChance(twoCards(1)), 1e-9, "slices have half of the cards already")
 	}
 }
 
@@ -54,8 +57,8 @@ func TestSliceThatStaysFirstInLineGetsEvenTurns(t *testing.T) {
 	var q queue
 	s := twoCards(2)
 	line := lineOf(s, "gpu_share=95", "ngpus=2", "ngpus=2")
-	require.Less(t, q.demand(line, s, inspecting(false)).SharesChance, 0.2)
-	require.InDelta(t, EvenChance, q.demand(line, s, inspecting(false)).SharesChance, 0)
+	require.Less(t, q.demand(line, s, inspecting(false)).SharesChance(s), 0.2)
+	require.InDelta(t, EvenChance, q.demand(line, s, inspecting(false)).SharesChance(s), 0)
 }
 
 func TestWhichJobStopsTheShares(t *testing.T) {

@@ -87,7 +87,7 @@ func (j *judge) noteFreeCards() {
 // chanceOfShares returns how likely the next report is to be on the shares' turn.
 func (j *judge) chanceOfShares() float64 {
 	if j.inDemand() {
-		return j.demand.SharesChance
+		return j.demand.SharesChance(j.snapshot)
 	}
 	return assign.EvenChance
 }

@@ -61,7 +61,6 @@ func (j *judge) scheduled() bool { return j.origin != store.Origin{} }
 func (j *judge) run(ctx context.Context) {
 	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
 	j.survey, j.surveyed = new(assign.Survey), make(chan *assign.Survey, 1)
-	j.demand.SharesChance = assign.EvenChance
 	for ctx.Err() == nil {
 		j.step(ctx)
 	}
