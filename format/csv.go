@@ -13,13 +13,13 @@ var cardColumns = []struct {
 	read func(*sensor.Card) string
 }{
 	{"index", func(c *sensor.Card) string { return whole(&c.Index) }},
-	{"uuid", func(c *sensor.Card) string { return cell(c.UUID) }},
-	{"bus_id", func(c *sensor.Card) string { return cell(c.BusID) }},
-	{"name", func(c *sensor.Card) string { return cell(c.Name) }},
+	{"uuid", func(c *sensor.Card) string { return CSVText(c.UUID) }},
+	{"bus_id", func(c *sensor.Card) string { return CSVText(c.BusID) }},
+	{"name", func(c *sensor.Card) string { return CSVText(c.Name) }},
 	{"model", func(c *sensor.Card) string { return c.Model }},
 	{"state", func(c *sensor.Card) string { return string(c.State) }},
-	{"reason", func(c *sensor.Card) string { return cell(c.Reason) }},
-	{"warnings", func(c *sensor.Card) string { return cell(strings.Join(c.Warnings, " / ")) }},
+	{"reason", func(c *sensor.Card) string { return CSVText(c.Reason) }},
+	{"warnings", func(c *sensor.Card) string { return CSVText(strings.Join(c.Warnings, " / ")) }},
 	{"util_percent", func(c *sensor.Card) string { return oneDecimal(c.Util) }},
 	{"memory_util_percent", func(c *sensor.Card) string { return oneDecimal(c.MemUtil) }},
 	{"memory_total_bytes", memTotal},
@@ -33,7 +33,7 @@ var cardColumns = []struct {
 		for _, in := range c.Instances {
 			jobs = append(jobs, jobsOn(in.Standing, in.Usage)...)
 		}
-		return cell(strings.Join(jobs, " "))
+		return CSVText(strings.Join(jobs, " "))
 	}},
 }
 
@@ -57,8 +57,8 @@ func WriteCSV(w io.Writer, p Page, header bool) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
-// cell keeps a spreadsheet from taking text for a formula, also where it splits fields at semicolons.
-func cell(text string) string {
+// CSVText keeps a spreadsheet from taking text for a formula, also where it splits fields at semicolons.
+func CSVText(text string) string {
 	parts := strings.Split(Printable(text), ";")
 	for i, part := range parts {
 		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@") == 0 {

@@ -53,7 +53,15 @@ type cardJSON struct {
 	SRAM       bool           `json:"sram_threshold_exceeded,omitempty"`
 	Recovery   int            `json:"recovery_action,omitempty"`
 	Xids       map[int]int    `json:"xids,omitempty"`
+	Holders    []holderJSON   `json:"holders,omitempty"`
 	Instances  []instanceJSON `json:"mig_instances,omitempty"`
+}
+
+type holderJSON struct {
+	Job         string   `json:"job"`
+	User        string   `json:"user,omitempty"`
+	UUID        string   `json:"uuid"`
+	IdleSeconds *float64 `json:"idle_seconds,omitempty"`
 }
 
 type instanceJSON struct {
@@ -105,6 +113,9 @@ func WriteJSON(w io.Writer, p Page) error {
 		}
 		for _, warning := range c.Warnings {
 			card.Warnings = append(card.Warnings, Printable(warning))
+		}
+		for _, t := range c.Tenants {
+			card.Holders = append(card.Holders, holderJSON{Printable(t.Job), Printable(t.Owner), Printable(t.UUID), seconds(t.Idle)})
 		}
 		for _, in := range c.Instances {
 			card.Instances = append(card.Instances, instanceJSON{Printable(in.Profile), p.unitJSON(in.UUID, in.Standing, in.Usage)})

@@ -13,6 +13,7 @@ type Page struct {
 	Options    Options
 	FromSensor bool      // it is the running sensor's, not a reading of the command's own
 	Now        time.Time // for the snapshot's age
+	Refusals   *int      // jobs that the sensor has turned away since it began
 	UserName   func(uid int) string
 }
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
@@ -16,14 +17,19 @@ var statuses = []sensor.Status{
 	sensor.Hung, sensor.Crashed, sensor.Starting, sensor.Paused, sensor.BadConfig,
 }
 
-// gauges collects metrics, each of which is defined by its first use.
-type gauges struct {
-	*prometheus.Registry
-	byName map[string]*prometheus.GaugeVec
+// metrics is a collector of the samples that have been set.
+type metrics struct{ samples []prometheus.Metric }
+
+func (*metrics) Describe(chan<- *prometheus.Desc) {}
+
+func (m *metrics) Collect(to chan<- prometheus.Metric) {
+	for _, sample := range m.samples {
+		to <- sample
+	}
 }
 
-// set takes labels as pairs of name and value, and leaves an unknown figure out.
-func (g gauges) set(name, help string, figure *float64, pairs ...string) {
+// set takes labels as pairs of name and value, and leaves an unknown figure out. A name that ends in _total is a counter's.
+func (m *metrics) set(name, help string, figure *float64, pairs ...string) {
 	if figure == nil {
 		return
 	}
@@ -31,11 +37,11 @@ func (g gauges) set(name, help string, figure *float64, pairs ...string) {
 	for i := 0; i < len(pairs); i += 2 {
 		names, labels = append(names, pairs[i]), append(labels, Printable(pairs[i+1]))
 	}
-	if g.byName[name] == nil {
-		g.byName[name] = prometheus.NewGaugeVec(prometheus.GaugeOpts{Namespace: "gpusensor", Name: name, Help: help}, names)
-		g.MustRegister(g.byName[name])
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
 	}
-	g.byName[name].WithLabelValues(labels...).Set(*figure)
+	m.samples = append(m.samples, prometheus.MustNewConstMetric(prometheus.NewDesc("gpusensor_"+name, help, names, nil), kind, *figure, labels...))
 }
 
 func indicator(on bool) *float64 {
@@ -48,7 +54,7 @@ func indicator(on bool) *float64 {
 // WritePrometheus prints the page in the text format, in base units.
 func WritePrometheus(w io.Writer, p Page) error {
 	s := p.Snapshot
-	g := gauges{prometheus.NewRegistry(), map[string]*prometheus.GaugeVec{}}
+	g := new(metrics)
 	g.set("info", "The driver, and whether the reading is the sensor's or a probe.", indicator(true),
 		"driver_version", s.Driver.Version, "cuda_version", cudaVersion(s.Driver), "source", p.source())
 	g.set("reading_timestamp_seconds", "When the reading was taken.", new(float64(s.Time.Unix())))
@@ -58,11 +64,15 @@ func WritePrometheus(w io.Writer, p Page) error {
 	g.set("cards", "Cards, failed and missing ones too.", new(float64(len(s.Cards))))
 	g.set("cards_offered", "Whole cards that the scheduler is told of.", new(float64(s.Offer.Cards)))
 	g.set("share_offered_bytes", "The largest slice that a job can have.", new(float64(s.Offer.ShareBytes)))
+	g.set("cards_idle", "Cards on which every job has been idle for idle_after.", scaled(idleCards(s), 1))
+	g.set("refusals_total", "Jobs that the sensor has turned away.", scaled(p.Refusals, 1))
 	for i := range s.Cards {
 		g.card(&s.Cards[i])
 	}
 
-	families, err := g.Gather()
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(g)
+	families, err := registry.Gather()
 	for _, family := range families {
 		if err == nil {
 			_, err = expfmt.MetricFamilyToText(w, family)
@@ -71,7 +81,7 @@ func WritePrometheus(w io.Writer, p Page) error {
 	return err
 }
 
-func (g gauges) card(c *sensor.Card) {
+func (g *metrics) card(c *sensor.Card) {
 	set := func(name, help string, figure *float64, pairs ...string) {
 		g.set("gpu_"+name, help, figure, append([]string{"gpu", strconv.Itoa(c.Index), "uuid", c.UUID}, pairs...)...)
 	}
@@ -90,6 +100,21 @@ func (g gauges) card(c *sensor.Card) {
 	set("power_watts", "Power draw.", watts(c))
 	set("fan_ratio", "Fan speed, as a share of the top speed.", scaled(c.FanPercent, 100))
 	set("processes", "Compute processes.", scaled(computeProcesses(c), 1))
+	set("energy_joules_total", "Energy since the driver was loaded.", scaled(c.Millijoules, 1000))
+	set("ecc_errors_total", "Memory errors since the driver was loaded.", scaled(c.Health.CorrectedECC, 1), "kind", "corrected")
+	set("ecc_errors_total", "Memory errors since the driver was loaded.", scaled(c.Health.UncorrectedECC, 1), "kind", "uncorrected")
+	for code, count := range c.Xids {
+		set("xids_total", "Xids since boot, or without the kernel's log since the sensor began.", new(float64(count.Total())), "xid", strconv.Itoa(code))
+	}
+	for _, t := range c.Tenants {
+		// Prometheus has a label "job" of its own.
+		labels := []string{"job_id", t.Job, "user", t.Owner, "mig_uuid", strings.TrimPrefix(t.UUID, c.UUID)}
+		set("job_info", "A job that holds the card or an instance, or runs on it.", indicator(true), labels...)
+		set("job_idle_seconds", "How long the job has been idle there, or 0 if that is less than idle_after.", seconds(t.Idle), labels...)
+	}
+	if c.MIG {
+		set("mig_instances", "The card's MIG instances.", new(float64(len(c.Instances))))
+	}
 	for _, in := range c.Instances {
 		m := bytesOf(in.Memory)
 		set("mig_free", "1 if the MIG instance is free.", indicator(in.State == sensor.Free), "mig_uuid", in.UUID, "profile", in.Profile)

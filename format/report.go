@@ -14,6 +14,8 @@ const (
 	ShepherdsName = "gpu_shepherds"
 	// UnfencedName is likewise the one for Options.Unfenced.
 	UnfencedName = "gpu_unfenced"
+	// RecordsName is likewise the one for Options.Records.
+	RecordsName = "gpu_records"
 )
 
 // Options choose the names in a report.
@@ -24,6 +26,7 @@ type Options struct {
 	Legacy     []string // of LegacySets
 	Shepherds  []string // the launchers for shepherd_cmd that the host can run
 	Unfenced   string   // why jobs are not fenced, though they should be
+	Records    string   // whether job records reach records_dir, or why not
 }
 
 // table returns the values that the options call for, under the names that they give.
@@ -81,6 +84,7 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 	}
 	line(joinWithin(o.Shepherds, "+"), ShepherdsName)
 	line(sentence(o.Unfenced), UnfencedName)
+	line(sentence(o.Records), RecordsName)
 	for i := range s.Cards {
 		index := strconv.Itoa(s.Cards[i].Index)
 		for _, v := range table {

@@ -134,13 +134,31 @@ func (t *table) details(c *sensor.Card) {
 		}
 		t.note(indent, "", "seen: "+strings.Join(counts, ", "))
 	}
+	t.tenants(indent, c, c.UUID)
 	t.processes(indent, c.Processes)
 	for _, in := range c.Instances {
 		fmt.Fprintf(t, "%sMIG %-12.12s %s  %s\n", indent, word(in.Profile), t.state(in.State), memoryCell(in.Memory))
 		if in.Reason != "" && in.Reason != c.Reason {
 			t.note(indent+"  ", "", in.Reason)
 		}
+		t.tenants(indent+"  ", c, in.UUID)
 		t.processes(indent+"  ", in.Processes)
+	}
+}
+
+func (t *table) tenants(margin string, c *sensor.Card, uuid string) {
+	for _, tenant := range c.Tenants {
+		text, color := "job "+tenant.Job, ""
+		if tenant.Owner != "" {
+			text += " of " + tenant.Owner
+		}
+		idle := tenant.Idle != nil && *tenant.Idle > 0
+		if idle {
+			text, color = text+", idle for "+Span(*tenant.Idle), yellow
+		}
+		if tenant.UUID == uuid && (idle || tenant.Owner != "") {
+			t.note(margin, color, text)
+		}
 	}
 }
 
@@ -188,7 +206,8 @@ func (t *table) state(s sensor.State) string {
 	return t.paint(stateColors[s], fmt.Sprintf("%-7s", cmp.Or(s, "-")))
 }
 
-func bar(fraction float64) string {
+// Bar draws a fraction from 0 to 1.
+func Bar(fraction float64) string {
 	filled := int(math.Round(min(max(fraction, 0), 1) * barWidth))
 	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled) + "]"
 }
@@ -197,7 +216,7 @@ func utilCell(percent *float64) string {
 	if percent == nil {
 		return "-"
 	}
-	return fmt.Sprintf("%s %3.0f%%", bar(*percent/100), *percent)
+	return fmt.Sprintf("%s %3.0f%%", Bar(*percent/100), *percent)
 }
 
 func memoryCell(m *sensor.Memory) string {
@@ -205,7 +224,7 @@ func memoryCell(m *sensor.Memory) string {
 		return "-"
 	}
 	used := m.InUse()
-	return fmt.Sprintf("%s %5s/%s GiB", bar(float64(used)/float64(m.Total)), gibibytes(used), gibibytes(m.Total))
+	return fmt.Sprintf("%s %5s/%s GiB", Bar(float64(used)/float64(m.Total)), gibibytes(used), gibibytes(m.Total))
 }
 
 func gibibytes(bytes uint64) string { return oneDecimal(scaled(&bytes, 1<<30)) }

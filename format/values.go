@@ -104,6 +104,10 @@ var values = []value{
 		unit: "cards", meaning: "Cards that are `failed`.",
 	},
 	{
+		name: "gpu_idle", kind: integer, relop: ">=", host: func(s *sensor.Snapshot) string { return whole(idleCards(s)) },
+		unit: "cards", meaning: "Cards on which every job has been [idle](usage.md#idle-cards) for `idle_after`.",
+	},
+	{
 		name: "gpu_status", kind: restring, relop: "==", always: true,
 		host:    func(s *sensor.Snapshot) string { return string(s.Status) },
 		meaning: "`ok`, `degraded`, `no_gpu`, `no_driver`, `driver_mismatch`, `hung`, `crashed`, `starting`, `paused` or `bad_config`.",
@@ -179,6 +183,10 @@ var values = []value{
 	{name: "gpu.N.model", kind: restring, relop: "==", card: func(c *sensor.Card) string { return c.Model }, meaning: "The card's model."},
 	{name: "gpu.N.uuid", kind: restring, relop: "==", card: func(c *sensor.Card) string { return word(c.UUID) }, meaning: "Its UUID."},
 	{name: "gpu.N.state", kind: restring, relop: "==", card: func(c *sensor.Card) string { return string(c.State) }, meaning: "Its state."},
+	{name: "gpu.N.reason", kind: restring, relop: "==", card: withheldBecause, meaning: "Why it is `failed`, `drained` or `busy`, in up to 100 characters."},
+	{name: "gpu.N.job", kind: restring, relop: "==", card: tenantWords(func(t sensor.Tenant) string { return t.Job }), meaning: "The jobs that hold it or run on it, such as `12.1`, joined by `+`."},
+	{name: "gpu.N.user", kind: restring, relop: "==", card: tenantWords(func(t sensor.Tenant) string { return t.Owner }), meaning: "Their owners, likewise."},
+	{name: "gpu.N.idle", kind: integer, relop: ">=", card: idleSeconds, unit: "seconds", meaning: "How long it has been idle. Left out unless it counts in `gpu_idle`."},
 	{name: "gpu.N.util", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(c.Util) }, unit: "%", meaning: "Time in which a kernel ran, over `window`."},
 	{name: "gpu.N.mem_util", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(c.MemUtil) }, unit: "%", meaning: "Time in which memory was read or written."},
 	{name: "gpu.N.temp", kind: double, relop: ">=", card: func(c *sensor.Card) string { return whole(c.Celsius) }, unit: "Celsius", meaning: "Temperature."},

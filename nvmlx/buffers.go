@@ -1,7 +1,7 @@
 package nvmlx
 
 // go-nvml asks for a list's length before the list, or guesses it, and leaves no room to spare.
-// These two calls are made directly instead, once each, on buffers that outlast them.
+// These calls are made directly instead, once each, on buffers that outlast them.
 
 /*
 #cgo LDFLAGS: -ldl
@@ -19,6 +19,11 @@ static int list_processes(void *function, void *device, unsigned *count, void *e
 static int list_samples(void *function, void *device, int kind, unsigned long long since, int *type, unsigned *count, void *samples)
 {
 	return ((int (*)(void *, int, unsigned long long, int *, unsigned *, void *))function)(device, kind, since, type, count, samples);
+}
+
+static int list_process_samples(void *function, void *device, void *samples, unsigned *count, unsigned long long since)
+{
+	return ((int (*)(void *, void *, unsigned *, unsigned long long))function)(device, samples, count, since);
 }
 */
 import "C"
@@ -75,4 +80,21 @@ func (c *caller) listSamples(device nvml.Device, kind nvml.SamplingType, since u
 		return nil, ret
 	}
 	return c.samples[:min(count, ringRoom)], ret
+}
+
+// listProcessSamples returns samples that hold until the caller's next list.
+func (c *caller) listProcessSamples(device nvml.Device, since uint64) ([]nvml.ProcessUtilizationSample, nvml.Return) {
+	for room := max(ringRoom, len(c.processSamples)); ; room *= 4 {
+		if len(c.processSamples) < room {
+			c.processSamples = make([]nvml.ProcessUtilizationSample, room)
+		}
+		count := C.uint(room)
+		ret := nvml.Return(C.list_process_samples(address(processSamplesSymbol), pointerOf(device), unsafe.Pointer(&c.processSamples[0]), &count, C.ulonglong(since)))
+		switch {
+		case ret == nvml.SUCCESS:
+			return c.processSamples[:min(int(count), room)], ret
+		case ret != nvml.ERROR_INSUFFICIENT_SIZE || room >= mostProcesses:
+			return nil, ret
+		}
+	}
 }

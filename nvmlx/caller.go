@@ -14,9 +14,10 @@ type caller struct {
 	gone     bool
 	reset    bool
 
-	support   map[string]support // by the subject given to ifSupported
-	processes []nvml.ProcessInfo
-	samples   []nvml.Sample
+	support        map[string]support // by the subject given to ifSupported
+	processes      []nvml.ProcessInfo
+	samples        []nvml.Sample
+	processSamples []nvml.ProcessUtilizationSample
 }
 
 // support is what a card has shown of one kind of call.

@@ -33,7 +33,9 @@ type card struct {
 	refreshed time.Time // when the slow figures were read; zero if they are due
 	vitals    vitals
 
-	core, memory ring
+	core, memory  ring
+	crowded       bool   // the last read found several processes
+	processesSeen uint64 // the driver's timestamp of the latest sample by process
 }
 
 // vitals are the codes of the calls that a working card answers at every reading.
@@ -70,7 +72,7 @@ func (c *card) read(o Options) sensor.Device {
 	}
 
 	before := c.vitals
-	d := c.readQuickFigures(o.Grain)
+	d := c.readQuickFigures(o)
 	if c.vitals != before && !thorough && !c.gone {
 		c.refreshed = time.Time{}
 		again := c.read(o)
@@ -105,7 +107,7 @@ func (c *card) open() (sensor.Device, bool) {
 	return sensor.Device{Lost: fmt.Sprintf("the driver cannot open the card (NVML error %d)", int(c.last))}, false
 }
 
-func (c *card) readQuickFigures(grain time.Duration) sensor.Device {
+func (c *card) readQuickFigures(o Options) sensor.Device {
 	c.readFabric()
 	h, d := c.handle, c.kept
 	c.vitals = vitals{
@@ -114,14 +116,20 @@ func (c *card) readQuickFigures(grain time.Duration) sensor.Device {
 		c.outcome("power", func() { d.Milliwatts = getInt(c.caller, "nvmlDeviceGetPowerUsage", h.GetPowerUsage) }),
 		nvml.ERROR_NOT_SUPPORTED,
 	}
-	c.ifSupported("clock", func() {
-		d.ClockMHz = getInt(c.caller, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_GRAPHICS) })
+	c.ifSupported("energy", func() {
+		d.Millijoules = get(c.caller, "nvmlDeviceGetTotalEnergyConsumption", h.GetTotalEnergyConsumption)
 	})
+	if !o.SkipClock {
+		c.ifSupported("clock", func() {
+			d.ClockMHz = getInt(c.caller, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_GRAPHICS) })
+		})
+	}
 	if d.MIG {
 		d.Instances = c.readInstances()
 	} else {
 		c.readProcesses(h, &d.Usage)
-		d.Activity, c.vitals[3] = c.readActivity(grain)
+		c.readProcessActivity(d.Processes)
+		d.Activity, c.vitals[3] = c.readActivity(o.Grain)
 	}
 	return d
 }

@@ -16,6 +16,8 @@ type Options struct {
 	MaxAge time.Duration
 	// Topology has the reader learn how the cards are joined. Later readings carry that.
 	Topology bool
+	// SkipClock saves the call for each card's present clock.
+	SkipClock bool
 }
 
 // Reader takes readings from one NVML library. A process can use only one.

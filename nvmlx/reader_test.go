@@ -94,8 +94,9 @@ func (h *host) nextXid() string {
 func TestEightCardsTakeAtMostAHundredCalls(t *testing.T) {
 	onHost(t, "580.65.06", "gpu 0-7 fabric=3 util=50 "+h100, func(h *host) {
 		for i := range 24 {
-			h.change("gpu %d compute=%d:100", i%8, os.Getpid()-i%2*(os.Getpid()-1))
+			h.change("gpu %d compute=%d:100", i%8, []int{1, os.Getpid(), os.Getppid()}[i/8])
 		}
+		h.options.SkipClock = true
 		h.read()
 		before := len(h.calls())
 		const readings, waitsEach = 12, 5 // a minute at the default interval
@@ -110,7 +111,7 @@ func TestEightCardsTakeAtMostAHundredCalls(t *testing.T) {
 		t.Logf("%.1f calls for a reading", float64(len(calls))/readings+waitsEach)
 		require.LessOrEqual(t, len(calls), (100-waitsEach)*readings)
 		require.NotContains(t, calls, "nvmlDeviceGetFanSpeed", "it is unsupported")
-		require.Contains(t, calls, "nvmlDeviceGetRemappedRows")
+		require.Subset(t, calls, []string{"nvmlDeviceGetRemappedRows", "nvmlDeviceGetProcessUtilization"})
 	})
 }
 

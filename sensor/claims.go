@@ -39,6 +39,7 @@ type Job struct {
 	Grant  *Grant   // nil if it has none
 	// Survivor is a process that has outlived the job, or 0 while the job is live.
 	Survivor int
+	Info     JobInfo
 }
 
 // Grant is what a job was given on this host.

@@ -23,6 +23,12 @@ type Latch struct {
 	Contained time.Time `json:"contained,omitzero"`
 }
 
+// xid returns the code that the reason names, or 0. A stored latch has it nowhere else.
+func (l Latch) xid() (code int) {
+	_, _ = fmt.Sscanf(l.Reason, "Xid %d", &code)
+	return code
+}
+
 // latchOf joins what is stored under a card's two names.
 func latchOf(id Identity, latches map[string]Latch) Latch {
 	l, known := latches[id.UUID]

@@ -14,7 +14,8 @@ type occupancy struct {
 	policy  Policy
 	byGroup map[uint32]*Job
 	holders map[string][]Holder
-	before  map[string]unit // as in the previous reading, by UUID
+	owners  map[string]string // by job
+	before  map[string]unit   // as in the previous reading, by UUID
 }
 
 // unit is what a job can be granted: a whole card, or a MIG instance.
@@ -39,7 +40,7 @@ func (c *Card) units() []unit {
 }
 
 func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupancy {
-	o := occupancy{p, map[uint32]*Job{}, map[string][]Holder{}, map[string]unit{}}
+	o := occupancy{p, map[uint32]*Job{}, map[string][]Holder{}, map[string]string{}, map[string]unit{}}
 	kinds := map[string]string{}
 	for i := range cards {
 		for _, u := range cards[i].units() {
@@ -47,6 +48,7 @@ func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupa
 		}
 	}
 	for i, job := range jobs {
+		o.owners[job.ID] = job.Info.Owner
 		for _, gid := range job.Groups {
 			if job.Survivor == 0 || o.byGroup[gid] == nil { // an ended job's group may have been given out again
 				o.byGroup[gid] = &jobs[i]
@@ -75,6 +77,7 @@ func (o occupancy) judgeCard(c *Card) {
 		if *u.Standing = o.judge(u); u.State == Free {
 			free++
 		}
+		c.Tenants = append(c.Tenants, o.tenants(u)...)
 	}
 	switch {
 	case c.MIG:

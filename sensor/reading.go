@@ -81,16 +81,18 @@ type Device struct {
 	Spec `json:"Spec,omitzero"`
 
 	Usage
-	Activity    *Activity `json:",omitempty"` // since the last reading; Windows.Apply turns it into the next three
+	Activity    *Activity `json:",omitempty"` // since the last reading; Windows.Apply turns it into the next four
 	Util        *float64  `json:",omitempty"` // % of the window in which a kernel ran
 	MemUtil     *float64  `json:",omitempty"` // % of the window in which memory was read or written
 	BusySeconds float64   `json:"-"`          // kernel time since the last reading
+	Recent      *Activity `json:"-"`          // what is new in the window
 
-	Celsius     *int `json:",omitempty"` // nvmlDeviceGetTemperatureV, else nvmlDeviceGetTemperature
-	Milliwatts  *int `json:",omitempty"` // nvmlDeviceGetPowerUsage
-	FanPercent  *int `json:",omitempty"` // nvmlDeviceGetFanSpeed
-	ClockMHz    *int `json:",omitempty"` // nvmlDeviceGetClockInfo, graphics
-	ComputeMode *int `json:",omitempty"` // nvmlDeviceGetComputeMode
+	Celsius     *int    `json:",omitempty"` // nvmlDeviceGetTemperatureV, else nvmlDeviceGetTemperature
+	Milliwatts  *int    `json:",omitempty"` // nvmlDeviceGetPowerUsage
+	Millijoules *uint64 `json:",omitempty"` // nvmlDeviceGetTotalEnergyConsumption, since the driver was loaded
+	FanPercent  *int    `json:",omitempty"` // nvmlDeviceGetFanSpeed
+	ClockMHz    *int    `json:",omitempty"` // nvmlDeviceGetClockInfo, graphics
+	ComputeMode *int    `json:",omitempty"` // nvmlDeviceGetComputeMode
 
 	Health    Health     `json:",omitzero"`
 	Instances []Instance `json:",omitempty"`
@@ -140,6 +142,8 @@ type Process struct {
 	PID      int
 	Graphics bool     `json:",omitempty"` // in the graphics list only
 	Bytes    *uint64  `json:",omitempty"`
+	Util     *float64 `json:",omitempty"` // % since the last reading, from nvmlDeviceGetProcessUtilization; only beside other processes
+	MemUtil  *float64 `json:",omitempty"`
 	Name     string   `json:",omitempty"` // base name of argv[0]
 	UID      *int     `json:",omitempty"`
 	Groups   []uint32 `json:",omitempty"`

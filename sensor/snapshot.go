@@ -45,6 +45,7 @@ type Holder struct {
 type Card struct {
 	Device
 	Standing
+	Tenants  []Tenant         `json:",omitempty"`
 	Model    string           `json:",omitempty"`
 	Score    *float64         `json:",omitempty"`
 	ScoreBy  Rate             `json:",omitempty"`
@@ -53,6 +54,7 @@ type Card struct {
 	Room     uint64           `json:",omitempty"` // bytes that a new share may take
 	Warnings []string         `json:",omitempty"`
 	LastXid  *Xid             `json:",omitempty"` // the latest that is a warning
+	FatalXid int              `json:",omitempty"` // the one that is latched
 	Xids     map[int]XidCount `json:",omitempty"` // by code
 	Drain    *Drain           `json:",omitempty"` // also while the card is failed
 	Latch    *Latch           `json:"-"`          // what the caller must now store for this card
@@ -100,6 +102,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 		if latch != stored {
 			c.Latch = &latch
 		}
+		c.FatalXid = latch.xid()
 		if state, reason, unfit := c.unfit(r, latch.Reason, claims, p); unfit {
 			c.withhold(state, reason)
 		}

@@ -58,9 +58,19 @@ func (w *Windows) Apply(r *Reading, length time.Duration) {
 		for _, b := range past {
 			core, memory = append(core, b.Core...), append(memory, b.Memory...)
 		}
-		d.Activity, d.Util, d.MemUtil = nil, mean(latest(core, length)), mean(latest(memory, length))
+		d.Recent, d.Activity, d.Util, d.MemUtil = &fresh, nil, mean(latest(core, length)), mean(latest(memory, length))
 	}
 	w.cards = cards
+}
+
+// Means returns the activity's mean percentages, which are nil if it has no samples, and the time that it covers.
+// A backlog counts only as far back as the given length.
+func (a Activity) Means(length time.Duration) (core, memory *float64, covered time.Duration) {
+	if a.Backlog {
+		a.Core, a.Memory = latest(slices.Clone(a.Core), length), latest(slices.Clone(a.Memory), length)
+	}
+	_, seconds := totals(a.Core)
+	return mean(a.Core), mean(a.Memory), time.Duration(seconds * float64(time.Second))
 }
 
 // latest cuts spans down to their last stretch of the given length, in place.

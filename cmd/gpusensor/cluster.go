@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +13,7 @@ import (
 )
 
 func (a *app) clusterCommand() *cobra.Command {
-	var model string
+	var only cluster.Filter
 	layout := "table"
 	cmd := &cobra.Command{
 		Use:   "cluster",
@@ -28,22 +29,29 @@ func (a *app) clusterCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			switch inventory, err := cluster.Parse(out, model); {
+			inventory, err := cluster.Parse(out, only)
+			if len(inventory.Unnamed) > 0 {
+				defer warn("with per_device = false, these hosts do not say which of their cards are idle: " + strings.Join(inventory.Unnamed, " "))
+			}
+			switch {
 			case err != nil:
 				return err
 			case layout == "json":
 				return json.NewEncoder(os.Stdout).Encode(inventory)
 			case len(inventory.Cards) > 0:
 				return inventory.WriteTable(os.Stdout)
-			case model != "":
-				fmt.Printf("no host reports a GPU of model %q\n", model)
+			case only.Idle:
+				fmt.Println("no host names an idle GPU")
+			case only.Model != "":
+				fmt.Printf("no host reports a GPU of model %q\n", only.Model)
 			default:
 				fmt.Println("no host reports a GPU (gpusensor doctor tells whether the cell is set up)")
 			}
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&model, "model", "", "list only cards of model `M`")
+	cmd.Flags().StringVar(&only.Model, "model", "", "list only cards of model `M`")
+	cmd.Flags().BoolVar(&only.Idle, "idle", false, "list only cards that jobs hold, and have left idle for idle_after")
 	addChoice(cmd, &layout, "format", "what to print", "table", "json")
 	return cmd
 }

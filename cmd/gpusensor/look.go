@@ -31,8 +31,12 @@ func (a *app) page(l look) (format.Page, error) {
 	}
 	s, fromSensor := h.Snapshot(l.probe)
 	names := map[int]string{}
+	var refusals *int
+	if fromSensor && h.Latest.Listens {
+		refusals = &h.Latest.Refusals
+	}
 	return format.Page{
-		Snapshot: s, Options: h.Report, FromSensor: fromSensor, Now: time.Now(),
+		Snapshot: s, Options: h.Report, FromSensor: fromSensor, Now: time.Now(), Refusals: refusals,
 		UserName: func(uid int) string {
 			if names[uid] == "" {
 				names[uid] = userName(uid)

@@ -37,7 +37,7 @@ static const struct field gpu_fields[] = {
 	NUMBER(gpu, remap_failed), NUMBER(gpu, retire_pending), NUMBER(gpu, recovery),
 	NUMBER(gpu, clock_reasons), NUMBER(gpu, ring_stops), NUMBER(gpu, sram_threshold), NUMBER(gpu, fabric),
 	NUMBER(gpu, fabric_status), NUMBER(gpu, minor), NUMBER(gpu, nvlink), NUMBER(gpu, pcie_switch),
-	NUMBER(gpu, host_bridge), {0}};
+	NUMBER(gpu, host_bridge), NUMBER(gpu, busy_watts), {0}};
 
 static struct host host;
 
@@ -75,7 +75,7 @@ static void add_process(struct gpu *g, char list, const char *value)
 	struct process p = {.instance = -1, .list = list};
 	if (!*value)
 		g->process_count = 0;
-	else if (g->process_count < MAX_PROCS && sscanf(value, "%ld:%ld:%ld", &p.pid, &p.mib, &p.instance) > 0)
+	else if (g->process_count < MAX_PROCS && sscanf(value, "%ld:%ld:%ld:%ld", &p.pid, &p.mib, &p.instance, &p.util) > 0)
 		g->processes[g->process_count++] = p;
 }
 

@@ -8,7 +8,7 @@
 enum { MAX_GPUS = 128, MAX_PROCS = 256, MAX_MIG = 8, MAX_EVENTS = 1024, TEXT = 128 };
 
 struct process {
-	long pid, mib, instance; /* instance is -1 on a whole card */
+	long pid, mib, instance, util; /* instance is -1 on a whole card */
 	char list;		 /* 'C'ompute, 'G'raphics or 'M'PS */
 };
 
@@ -28,7 +28,7 @@ struct gpu {
 	char name[TEXT], uuid[TEXT], bus[TEXT];
 	long exists, hidden, absent, lost, denied;
 	long cc, cores, sm_mhz, mem_mhz, bus_bits, mib, reserved, used, numa_memory;
-	long util, mem_util, period_ms, duty, no_ring, ring_stops, temp, watts, fan, mode;
+	long util, mem_util, period_ms, duty, no_ring, ring_stops, temp, watts, busy_watts, fan, mode;
 	long corrected, uncorrected, remap_pending, remap_failed, retire_pending, recovery, clock_reasons;
 	long sram_threshold, fabric, fabric_status, mig;
 	long minor, nvlink, pcie_switch, host_bridge; /* the last three join the cards that have the same number, from 1 */

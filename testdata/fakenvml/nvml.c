@@ -158,14 +158,16 @@ static long long now_us(void)
 	return t.tv_sec * 1000000LL + t.tv_nsec / 1000;
 }
 
+/* How long the card has worked up to a time. */
+static long long busy_us(const struct gpu *g, long long until)
+{
+	long long period = g->period_ms * 1000, on = period * g->duty / 100;
+	return period ? until / period * on + (until % period < on ? until % period : on) : until;
+}
+
 static unsigned sample(const struct gpu *g, long level, long long end)
 {
-	if (!g->period_ms)
-		return level;
-	long long period = g->period_ms * 1000, on = period * g->duty / 100, start = end - SAMPLE_US;
-	long long busy = (end / period - start / period) * on + (end % period < on ? end % period : on) -
-			 (start % period < on ? start % period : on);
-	return (level * busy + SAMPLE_US / 2) / SAMPLE_US;
+	return (level * (busy_us(g, end) - busy_us(g, end - SAMPLE_US)) + SAMPLE_US / 2) / SAMPLE_US;
 }
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *out)
@@ -200,9 +202,37 @@ nvmlReturn_t nvmlDeviceGetSamples(nvmlDevice_t device, nvmlSamplingType_t type, 
 	RETURN(count, n);
 }
 
+/* Only the processes that work are listed, and only once there is a new sample. */
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples, unsigned *count,
+					     unsigned long long last_seen)
+{
+	ENTER_DEVICE;
+	NEEDS(!c.gpu->mig && c.gpu->cc >= 50);
+	unsigned long long t = now_us() / SAMPLE_US * SAMPLE_US;
+	unsigned room = samples ? *count : 0;
+	*count = 0;
+	for (const struct process *p = c.gpu->processes; p < c.gpu->processes + c.gpu->process_count; p++)
+		if (t > last_seen && p->util && present(p, -1) && (*count)++ < room)
+			samples[*count - 1] = (nvmlProcessUtilizationSample_t){.pid = p->pid, .timeStamp = t, .smUtil = p->util, .memUtil = p->util / 2};
+	return !*count ? NVML_ERROR_NOT_FOUND : *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+/* Power. The counter follows from the clock, so that all processes agree on it. It jumps when the watts are changed. */
+
+static long long idle_milliwatts(const struct gpu *g) { return g->watts * 1000 + 300; }
+
+GETTER(nvmlDeviceGetPowerUsage, unsigned, idle_milliwatts(c.gpu) + sample(c.gpu, c.gpu->busy_watts * 1000, now_us()))
+
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long *out)
+{
+	ENTER_DEVICE;
+	NEEDS(c.gpu->cc >= 70);
+	long long now = now_us();
+	RETURN(out, now / 1000 * idle_milliwatts(c.gpu) / 1000 + busy_us(c.gpu, now) / 1000 * c.gpu->busy_watts);
+}
+
 /* Health */
 
-GETTER(nvmlDeviceGetPowerUsage, unsigned, c.gpu->watts * 1000 + 300)
 GETTER(nvmlDeviceGetFanSpeed, unsigned, c.gpu->fan)
 GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long, c.gpu->clock_reasons)
 GETTER(nvmlDeviceGetRetiredPagesPendingStatus, nvmlEnableState_t, c.gpu->retire_pending)

@@ -71,6 +71,7 @@ func (c *client) applicant() (a socket.Applicant, err error) {
 	out, err := c.cell.Run("qstat", "-j", c.task.Number(), "-xml")
 	if err == nil {
 		a.HasHGR = gridengine.SetsHGR(out, c.settings.Report.Consumable)
+		a.Info = gridengine.ParseJobInfo(out)
 		a.Resources, err = gridengine.ParseHardRequests(out)
 	}
 	if err == nil && c.screen.Defaults {

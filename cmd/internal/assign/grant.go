@@ -21,7 +21,7 @@ func Grant(task spool.Task, w Wish, s *sensor.Snapshot, settings config.Settings
 	if err != nil {
 		return unmet(err, s)
 	}
-	g := spool.Grant{Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Consumable: w.consumable}
+	g := spool.Grant{Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Consumable: w.consumable, Info: w.info}
 	if _, err := openings(g); g.Fenced && err != nil {
 		return err
 	}

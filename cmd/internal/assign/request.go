@@ -39,6 +39,7 @@ type Wish struct {
 	kind []string
 	// consumable is the name for SGE_HGR_, if that is ours to set.
 	consumable string
+	info       sensor.JobInfo
 }
 
 // Rank orders the wishes that come together, so that one which any card would meet takes none that another needs.
@@ -60,7 +61,7 @@ func isCount(name string, names format.Options) bool {
 
 // Interpret turns a job's hard requests into a wish. The offer tells which models and profiles the host has.
 func Interpret(a socket.Applicant, settings config.Settings, host sensor.Offer) (Wish, error) {
-	var w Wish
+	w := Wish{info: a.Info}
 	if !a.HasHGR {
 		w.consumable = settings.Report.Consumable
 	}

@@ -3,12 +3,14 @@ package assign
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/socket"
 	"gpusensor/format"
 	"gpusensor/sensor"
@@ -33,34 +35,43 @@ func (c *client) remarks(a socket.Applicant) (remarks []string) {
 	return remarks
 }
 
-// appendScript finds the file as the shepherd will: a directory gets the job's default name.
-const appendScript = `file=$1; [ ! -d "$file" ] || file=$file/$2; cat >>"$file"`
-
-// tell adds the remarks to a batch job's error file, if it can. The submitter chooses that path, so the writing is done as them.
+// tell adds the remarks to a batch job's error file, if it can.
 func (c *client) tell(a socket.Applicant) {
-	task, text := c.task, ""
+	text := ""
 	for _, remark := range c.remarks(a) {
 		text += "gpusensor: " + format.Printable(remark) + "\n"
 	}
-	if text == "" || task.Interactive() {
+	if text == "" {
 		return
 	}
-	owner, err := credentials(task.Config("job_owner"))
-	if err != nil {
-		return
+	if file := c.task.ErrorFile(); file != nil {
+		_ = asRoot(func() error { return writeAsOwner(*file, findScript+appendScript, text) }) // a remark is no reason to hold up a job
 	}
-	path, letter := task.Config("stderr_path"), "e"
-	if task.Config("merge_stderr") == "1" {
-		path, letter = task.Config("stdout_path"), "o"
-	}
-	name := fmt.Sprintf("%s.%s%s", task.Config("job_name"), letter, task.Number())
-	if index := task.Config("ja_task_id"); index != "0" {
-		name += "." + index
-	}
+}
+
+// AddTo ends a finished job's error file with text, unless the job has removed the file.
+func AddTo(file spool.ErrorFile, text string) error {
+	return writeAsOwner(file, findScript+`[ -f "$file" ] || exit 0; `+appendScript, text)
+}
+
+const (
+	// findScript finds the file as the shepherd does: a directory gets the job's default name.
+	findScript   = `cd "$1" || exit; file=$2; [ ! -d "$file" ] || file=$file/$3; `
+	appendScript = `exec cat >>"$file"`
+)
+
+// writeAsOwner takes on the rights of the job's owner, who has chosen the path.
+func writeAsOwner(file spool.ErrorFile, script, text string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", appendScript, "sh", path, name)
-	cmd.Dir, cmd.Env, cmd.Stdin = task.Config("cwd"), []string{"PATH=/usr/bin:/bin"}, strings.NewReader(text)
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Credential: owner}, time.Second
-	_ = asRoot(cmd.Run) // a remark is no reason to hold up a job
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script, "sh", file.Dir, file.Path, file.Name)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.WaitDelay = "/", []string{"PATH=/usr/bin:/bin"}, strings.NewReader(text), time.Second
+	if os.Geteuid() == 0 {
+		owner, err := credentials(file.Owner)
+		if err != nil {
+			return err
+		}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner}
+	}
+	return cmd.Run()
 }

@@ -98,6 +98,17 @@ func (s *Settings) set(key []string, v value) error {
 		return keep(&s.RunDir)(v.directory())
 	case "state_dir":
 		return keep(&s.StateDir)(v.directory())
+	case "records_dir":
+		if strings.EqualFold(v.text, recordsOff) {
+			v.text = recordsOff
+		}
+		return keep(&s.RecordsDir)(v.matching(func(path string) bool {
+			return path == "" || path == recordsOff || filepath.IsAbs(path)
+		}, `an absolute path, "off" or ""`))
+	case "idle_after":
+		return keep(&s.IdleAfter)(v.duration(100*time.Millisecond, 30*24*time.Hour))
+	case "job_summary":
+		return keep(&s.JobSummary)(v.boolean())
 	}
 	if lower := strings.ToLower(key[0]); lower != key[0] {
 		return fmt.Errorf("%w (names are lower case)", errUnknown)

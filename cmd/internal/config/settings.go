@@ -21,7 +21,8 @@ const (
 	systemFile  = "/etc/gpusensor.toml"
 	maxFileSize = 1 << 20
 	// Syslog is the value of Settings.Log that names no file.
-	Syslog = "syslog"
+	Syslog     = "syslog"
+	recordsOff = "off"
 )
 
 // Settings are those in force on one host.
@@ -36,6 +37,9 @@ type Settings struct {
 	Library                   string
 	SysfsRoot                 string
 	RunDir, StateDir          string
+	RecordsDir                string // as in the file
+	IdleAfter                 time.Duration
+	JobSummary                bool
 
 	Policy sensor.Policy
 	Report format.Options
@@ -46,6 +50,17 @@ func (s Settings) Run() store.Dir { return store.Dir{Path: s.RunDir, Trust: s.Tr
 
 // State returns state_dir.
 func (s Settings) State() store.Dir { return store.Dir{Path: s.StateDir, Trust: s.Trust} }
+
+// Records returns records_dir. Its path is empty if no records are kept.
+func (s Settings) Records() store.Dir {
+	switch {
+	case s.RecordsDir == recordsOff, s.RecordsDir == "" && s.Trust.Common == "":
+		return store.Dir{}
+	case s.RecordsDir == "":
+		return store.Dir{Path: filepath.Join(s.Trust.Common, "gpusensor-records"), Trust: s.Trust}
+	}
+	return store.Dir{Path: s.RecordsDir, Trust: s.Trust}
+}
 
 // CheckLog says whether the log file, if there is one, is where root may write.
 func (s Settings) CheckLog() error {
@@ -74,7 +89,7 @@ func Named(flag string) Source {
 func (src Source) Defaults() Settings {
 	return Settings{
 		Blank: true, Trust: store.Trust{Common: cmp.Or(src.Common, CommonDir())},
-		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second,
+		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second, IdleAfter: 30 * time.Minute,
 		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
 		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
 		Policy: sensor.Policy{

@@ -39,6 +39,7 @@ func (j *judge) receive(order socket.Order) {
 		return
 	}
 	if trouble := order.Applicant.Trouble; trouble != "" {
+		j.refused++
 		if j.noteTrouble(trouble); j.view != nil {
 			j.publish()
 		}
@@ -57,7 +58,11 @@ func failure(err error) socket.Reply {
 func (j *judge) admit(settles func(socket.Order) bool) (answer func()) {
 	var due, waiting []application
 	var answers []func()
-	decided := func(a application, reply socket.Reply) { answers = append(answers, func() { a.Answer(reply) }) }
+	decided := func(a application, reply socket.Reply) {
+		if answers = append(answers, func() { a.Answer(reply) }); reply.Error != "" {
+			j.refused++
+		}
+	}
 	for _, a := range j.applications {
 		var err error
 		a.wish, err = assign.Interpret(*a.Applicant, j.settings, j.snapshot.Offer)

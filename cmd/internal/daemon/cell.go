@@ -36,6 +36,7 @@ func (j *judge) followCell() {
 	j.server.Admits(j.spool())
 	// One from before this sensor began may have been about the binary that it runs.
 	if trouble := spool.TakeTrouble(j.spool()); trouble != "" && j.view != nil {
+		j.refused++
 		j.noteTrouble(trouble)
 	}
 	j.shepherds = gridengine.Shepherds(j.origin.Common)

@@ -48,8 +48,10 @@ type judge struct {
 	cell
 	guests
 	fencing
+	metering
 	applications []application
 	refusals     assign.Refusals
+	refused      int // jobs, since the sensor began
 
 	reading  sensor.Reading // the latest, without its events
 	snapshot *sensor.Snapshot
@@ -62,6 +64,8 @@ func (j *judge) run(ctx context.Context) {
 	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
 	j.survey, j.surveyed = new(assign.Survey), make(chan *assign.Survey, 1)
 	j.demand.SharesChance = assign.EvenChance
+	j.recorder.Spool, j.recorder.Warn = j.origin.Spool, func(what string, reason error) { j.log.Warn(what, "reason", reason) }
+	defer j.recorder.Close()
 	for ctx.Err() == nil {
 		j.step(ctx)
 	}
@@ -134,6 +138,7 @@ func (j *judge) tick() {
 	}
 	if j.view != nil && time.Now().After(j.view.expires) { // replies have said so already; this logs it
 		j.decide(overdue(j.settings, j.reading.Bus))
+		j.meter()
 		j.publish()
 		j.record()
 	}
@@ -171,6 +176,7 @@ func (j *judge) take(result worker.Result) {
 		return status != sensor.Starting && (status != sensor.OK || !result.Asked.Before(order.Came))
 	}
 	answerOrders, answerJobs := j.carryOut(settles), j.admit(settles)
+	j.meter()
 	j.publish() // first, so that whoever has an answer finds the report agreeing
 	answerOrders()
 	answerJobs()
@@ -180,8 +186,10 @@ func (j *judge) take(result worker.Result) {
 // decide makes the snapshot from a reading and the claims as they stand now.
 func (j *judge) decide(r sensor.Reading) {
 	var claims sensor.Claims
-	if len(r.Devices)+len(r.Bus)+len(r.Xids) > 0 {
-		claims = local.Claims(j.settings, j.origin.Spool, &j.latches, &j.jobs)
+	if j.claims = nil; len(r.Devices)+len(r.Bus)+len(r.Xids) > 0 || j.recorder.Follows() {
+		if claims = local.Claims(j.settings, j.origin.Spool, &j.latches, &j.jobs); claims.Unreadable == "" {
+			j.claims = &claims
+		}
 		var err error
 		r.Logged, err = j.kernel.Xids(j.settings.Trust, j.settings.SysfsRoot)
 		j.log.trouble("cannot read the kernel's log, so some fatal Xids go unseen", err)
@@ -201,11 +209,11 @@ func (j *judge) decide(r sensor.Reading) {
 // publish makes the snapshot what execd and commands are told.
 func (j *judge) publish() {
 	settings, terms := j.settings, j.refusals.Terms()
-	settings.Report.Shepherds, settings.Report.Unfenced = j.shepherds, j.unfenced()
+	settings.Report.Shepherds, settings.Report.Unfenced, settings.Report.Records = j.shepherds, j.unfenced(), j.recorder.Status()
 	terms.Waiting, terms.KeepFor = j.demand.Waiting, j.demand.KeepFor
 	j.view = newView(settings, store.Published{
 		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
-		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Snapshot: *j.snapshot,
+		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Refusals: j.refused, Snapshot: *j.snapshot,
 	}, terms)
 	j.view.sharesChance = j.chanceOfShares()
 	j.post(j.view)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"gpusensor/sensor"
 )
 
 // Resource is one of a job's hard requests. qmaster has turned a shortcut into the name.
@@ -60,6 +62,17 @@ var ErrUnknownJob = errors.New("qstat does not know the job")
 // SetsHGR reports whether the output of qstat -j ID -xml is that of a scheduler which puts the consumable into SGE_HGR_ itself.
 func SetsHGR(text, consumable string) bool {
 	return strings.Contains(text, "<GRU_name>"+consumable+"<")
+}
+
+// ParseJobInfo reads the output of qstat -j ID -xml.
+func ParseJobInfo(text string) sensor.JobInfo {
+	field := func(name string) (value string) {
+		if at := strings.Index(text, "<"+name+">"); at >= 0 {
+			_ = newDecoder(text[at:]).Decode(&value) // a job starts whether or not its name can be read
+		}
+		return value
+	}
+	return sensor.JobInfo{Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name")}.Clipped()
 }
 
 // ParseHardRequests reads the output of qstat -j ID -xml.

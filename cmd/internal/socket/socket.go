@@ -12,6 +12,7 @@ import (
 
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/store"
+	"gpusensor/sensor"
 )
 
 const (
@@ -44,6 +45,7 @@ type Request struct {
 type Applicant struct {
 	Task      string                `json:"task"` // its directory below active_jobs
 	Resources []gridengine.Resource `json:"resources,omitempty"`
+	Info      sensor.JobInfo        `json:"info,omitzero"`
 	Slots     int                   `json:"slots,omitempty"`   // on this host
 	Remote    bool                  `json:"remote,omitempty"`  // its script runs on another host
 	Spread    bool                  `json:"spread,omitempty"`  // it has slots on several hosts

@@ -18,11 +18,12 @@ type Origin struct {
 
 // Holding is a grant with what tells its job's processes, which may outlast the job's directory.
 type Holding struct {
-	Job      string       `json:"job"`
-	Grant    sensor.Grant `json:"grant"`
-	Shepherd int          `json:"shepherd,omitempty"`
-	Groups   []uint32     `json:"groups,omitempty"`
-	Since    uint64       `json:"since,omitempty"` // when the first could have started, in clock ticks since boot
+	Job      string         `json:"job"`
+	Grant    sensor.Grant   `json:"grant"`
+	Info     sensor.JobInfo `json:"info,omitzero"`
+	Shepherd int            `json:"shepherd,omitempty"`
+	Groups   []uint32       `json:"groups,omitempty"`
+	Since    uint64         `json:"since,omitempty"` // when the first could have started, in clock ticks since boot
 }
 
 // Published is the latest snapshot of such a sensor.
@@ -34,6 +35,7 @@ type Published struct {
 	Listens  bool                    `json:"listens,omitempty"` // on a socket, as the sensor of version 0.1 does not
 	Latches  map[string]sensor.Latch `json:"latches,omitempty"`
 	Holdings []Holding               `json:"holdings,omitempty"`
+	Refusals int                     `json:"refusals,omitempty"` // since it began
 	Expires  time.Time               `json:"expires"`
 	Snapshot sensor.Snapshot         `json:"snapshot"`
 }

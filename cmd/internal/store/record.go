@@ -24,7 +24,8 @@ type envelope[T any] struct {
 	Data    *T     `json:"data"`
 }
 
-var bootID = sync.OnceValue(func() string {
+// Boot returns an id that changes with each boot.
+var Boot = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
 })
@@ -44,7 +45,7 @@ func Load[T any](d Dir, name string) (*T, error) {
 		return nil, fmt.Errorf("%s has format version %d, from a newer gpusensor", d.Join(name), e.Version)
 	case err != nil, e.Version < 1, e.Data == nil:
 		return nil, fmt.Errorf("%s is damaged", d.Join(name))
-	case e.Boot != "" && e.Boot != bootID():
+	case e.Boot != "" && e.Boot != Boot():
 		return nil, nil
 	}
 	return e.Data, nil
@@ -57,7 +58,7 @@ func Save[T any](d Dir, name string, record T) error {
 
 // SaveUntilReboot writes a record that a reboot ends.
 func SaveUntilReboot[T any](d Dir, name string, record T) error {
-	return save(name, envelope[T]{version, bootID(), &record}, d.Replace)
+	return save(name, envelope[T]{version, Boot(), &record}, d.Replace)
 }
 
 func save[T any](name string, e envelope[T], replace func(string, []byte, fs.FileMode) error) error {

@@ -54,7 +54,7 @@ func TestLatchEndsWithARebootEvenOnDisk(t *testing.T) {
 	require.NoError(t, latches.Save(run))
 	require.Len(t, loadLatches(t, new(Latches), run), 1)
 	path := run.Join(cardFile(latchDir, "GPU-1"))
-	rig.Write(t, path, strings.Replace(rig.Read(path), bootID(), "an earlier boot", 1), 0o644)
+	rig.Write(t, path, strings.Replace(rig.Read(path), Boot(), "an earlier boot", 1), 0o644)
 	require.Empty(t, loadLatches(t, new(Latches), run))
 }
 

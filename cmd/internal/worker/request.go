@@ -20,6 +20,8 @@ type Request struct {
 	Thorough bool
 	// Topology is for a sensor that chooses cards for jobs.
 	Topology bool
+	// Clock is for the legacy names, since nothing else shows it.
+	Clock bool
 	// Lacking says that a card or the driver is missing, which a new worker might find.
 	Lacking bool
 	// CountBus has a worker that knows the bus check its size, which on a large host costs as much as asking the cards.
@@ -41,7 +43,7 @@ type Setup struct {
 func NewRequest(s config.Settings) Request {
 	return Request{
 		Setup:    Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, Run: s.Run()},
-		Interval: s.Interval, Timeout: s.Timeout, Window: s.Window,
+		Interval: s.Interval, Timeout: s.Timeout, Window: s.Window, Clock: len(s.Report.Legacy) > 0,
 	}
 }
 

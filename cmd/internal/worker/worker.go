@@ -130,7 +130,7 @@ func (w *worker) answer(req Request) message {
 		}
 	}
 
-	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40, MaxAge: req.maxAge(), Topology: req.Topology})
+	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40, MaxAge: req.maxAge(), Topology: req.Topology, SkipClock: !req.Clock})
 	w.loaded = w.loaded || reading.Driver.Status == sensor.OK
 	if n := len(reading.Devices); n != w.devices {
 		// A card that moves to or from another driver leaves the size of the bus as it was.

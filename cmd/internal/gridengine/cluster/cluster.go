@@ -27,6 +27,10 @@ type Card struct {
 	State     string   `json:"state,omitempty"`
 	Util      *float64 `json:"util_percent,omitempty"`
 	FreeBytes *uint64  `json:"memory_free_bytes,omitempty"`
+	Jobs      []string `json:"jobs,omitempty"`
+	Users     []string `json:"users,omitempty"`
+	// IdleSeconds is set once all of the jobs have been idle for idle_after.
+	IdleSeconds *int `json:"idle_seconds,omitempty"`
 }
 
 // Total counts the cards of one model.
@@ -41,17 +45,29 @@ type Inventory struct {
 	Version int     `json:"version"`
 	Cards   []Card  `json:"gpus"`
 	Totals  []Total `json:"totals"`
+	// Unnamed lists the hosts that have idle cards, but report no per-card values that would say which.
+	Unnamed []string `json:"other_hosts_with_idle_gpus,omitempty"`
 }
 
-// Parse reads the output of qhost -F -q -xml. If model is not empty, it keeps only such cards.
-func Parse(qhost, model string) (Inventory, error) {
+// Filter chooses cards. Its zero value keeps all.
+type Filter struct {
+	Model string
+	Idle  bool
+}
+
+// Parse reads the output of qhost -F -q -xml.
+func Parse(qhost string, only Filter) (Inventory, error) {
 	inv := Inventory{Version: 1, Cards: []Card{}, Totals: []Total{}}
 	hosts, err := gridengine.ParseHostStatus(qhost, "gpu")
 	totals := map[string]*Total{}
-	wanted := []string{strings.ToLower(model), sensor.ModelOf(model)}
+	wanted := []string{strings.ToLower(only.Model), sensor.ModelOf(only.Model)}
 	for _, h := range hosts {
-		for _, c := range cardsOf(h) {
-			if model != "" && (c.Model == "" || !slices.Contains(wanted, c.Model)) {
+		cards := cardsOf(h)
+		if idle, _ := gridengine.ParseNumber(h.Values.Get("gpu_idle")); only.Idle && idle > 0 && len(cards) > 0 && cards[0].Index == nil && !h.Unheard {
+			inv.Unnamed = append(inv.Unnamed, cards[0].Host)
+		}
+		for _, c := range cards {
+			if only.Model != "" && (c.Model == "" || !slices.Contains(wanted, c.Model)) || only.Idle && c.IdleSeconds == nil {
 				continue
 			}
 			if totals[c.Model] == nil {
@@ -95,7 +111,7 @@ func cardsOf(h gridengine.HostStatus) (cards []Card) {
 	for i := range cards {
 		c := &cards[i]
 		if c.Host, c.Status = format.Printable(h.Name), status; h.Unheard || status == "" {
-			c.Status, c.State, c.Util, c.FreeBytes = silent, silent, nil, nil
+			*c = Card{Host: c.Host, Status: silent, Index: c.Index, Model: c.Model, UUID: c.UUID, State: silent}
 		}
 	}
 	return cards
@@ -109,6 +125,14 @@ func (c *Card) set(field, value string) {
 		c.UUID = value
 	case "state":
 		c.State = value
+	case "job":
+		c.Jobs = strings.Split(value, "+")
+	case "user":
+		c.Users = strings.Split(value, "+")
+	case "idle":
+		if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 && seconds < 1e9 {
+			c.IdleSeconds = new(int(seconds))
+		}
 	case "util":
 		if util, err := strconv.ParseFloat(value, 64); err == nil && util >= 0 && util <= 100 {
 			c.Util = &util

@@ -10,15 +10,18 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
+
+	"gpusensor/format"
 )
 
 // WriteTable prints a row for each card, and then the totals.
 func (inv Inventory) WriteTable(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "HOST\tGPU\tMODEL\tSTATE\tUTIL\tFREE MEMORY\tHOST STATUS")
+	fmt.Fprintln(table, "HOST\tGPU\tMODEL\tSTATE\tUTIL\tFREE MEMORY\tHOST STATUS\tJOBS\tUSERS\tIDLE")
 	for _, c := range inv.Cards {
-		index, util, free := "-", "-", "-"
+		index, util, free, idle := "-", "-", "-", "-"
 		if c.Index != nil {
 			index = strconv.Itoa(*c.Index)
 		}
@@ -28,7 +31,12 @@ func (inv Inventory) WriteTable(w io.Writer) error {
 		if c.FreeBytes != nil {
 			free = fmt.Sprintf("%.1f GiB", float64(*c.FreeBytes)/(1<<30))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", c.Host, index, cmp.Or(c.Model, "-"), cmp.Or(c.State, "-"), util, free, c.Status)
+		if c.IdleSeconds != nil {
+			idle = format.Span(time.Duration(*c.IdleSeconds) * time.Second)
+		}
+		fmt.Fprintln(table, strings.Join([]string{
+			c.Host, index, cmp.Or(c.Model, "-"), cmp.Or(c.State, "-"), util, free, c.Status, cmp.Or(strings.Join(c.Jobs, ","), "-"), cmp.Or(strings.Join(c.Users, ","), "-"), idle,
+		}, "\t"))
 	}
 	fmt.Fprintln(table, "\nMODEL\tCARDS\tSTATES")
 	for _, t := range inv.Totals {

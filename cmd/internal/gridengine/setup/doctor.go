@@ -43,6 +43,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	}
 	d.checkLaunchers()
 	d.checkComplexes()
+	d.checkRecords()
 	for _, h := range s.hosts {
 		d.checkSensor(h)
 		d.checkCapacity(h)

@@ -44,6 +44,7 @@ type run struct {
 	planner
 	cell    cell
 	out     io.Writer
+	records store.Dir
 	changed bool
 }
 
@@ -71,7 +72,7 @@ func (r *run) reread() error {
 // loadNames learns from the settings what the load values are called.
 func (r *run) loadNames() error {
 	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
-	if r.names, r.fence = settings.Report, settings.Fence; r.Settings != "" {
+	if r.names, r.fence, r.records = settings.Report, settings.Fence, settings.Records(); r.Settings != "" {
 		r.record.Settings = settings.Path
 	}
 	if info, statErr := os.Stat(settings.Path); err == nil && statErr == nil && info.Mode()&0o004 == 0 {
@@ -134,6 +135,7 @@ func (r *run) setUp() error {
 	if err := r.foresee(hosts); err != nil {
 		return fmt.Errorf("%w\nNothing was changed", err)
 	}
+	r.setUpRecords()
 	for _, stage := range []func([]*host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission} {
 		if err := stage(hosts); err != nil {
 			return err

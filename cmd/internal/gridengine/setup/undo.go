@@ -17,6 +17,7 @@ func Undo(o Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	_ = r.loadNames() // an undo must work whatever has become of the settings
 	return r.undo()
 }
 
@@ -51,6 +52,7 @@ func (r *run) undo() error {
 	if err := r.cell.keep(nil); err != nil {
 		return err
 	}
+	r.leaveRecords()
 	r.say("done")
 	return nil
 }

@@ -16,9 +16,10 @@ const (
 // Grant is a job's devices on this host, with all that its tasks need to name and open them.
 type Grant struct {
 	sensor.Grant
-	Places  []Place `json:"places,omitempty"` // for each device; version 0.1 stored none
-	ByIndex bool    `json:"by_index,omitempty"`
-	Fenced  bool    `json:"fenced,omitempty"`
+	Places  []Place        `json:"places,omitempty"` // for each device; version 0.1 stored none
+	ByIndex bool           `json:"by_index,omitempty"`
+	Fenced  bool           `json:"fenced,omitempty"`
+	Info    sensor.JobInfo `json:"info,omitzero"` // as qmaster has it; version 0.1 stored none
 	// Consumable is the name for SGE_HGR_, unless the scheduler sets that itself.
 	Consumable string `json:"consumable,omitempty"`
 }

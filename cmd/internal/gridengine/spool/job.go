@@ -113,9 +113,13 @@ func (t Task) Config(name string) string {
 // Submitted returns a variable from the task's environment. It is the submitter's word.
 func (t Task) Submitted(name string) (value string, set bool) { return t.lookUp("environment", name) }
 
-// lookUp lets the last line for a name win, as the shepherd does.
 func (t Task) lookUp(file, name string) (value string, set bool) {
 	data, _ := t.Spool.Read(t.file(file), maxFileSize)
+	return lookUp(data, name)
+}
+
+// lookUp lets the last line for a name win, as the shepherd does.
+func lookUp(data []byte, name string) (value string, set bool) {
 	for line := range strings.Lines(string(data)) {
 		if rest, ok := strings.CutPrefix(line, name+"="); ok {
 			value, set = strings.TrimSpace(rest), true

@@ -108,18 +108,21 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	j := job{Job: sensor.Job{ID: id}, shepherd: shepherd{PID: readNumber(spool, dir, "pid")}}
 	record, err := store.Load[grantRecord](spool, filepath.Join(dir, grantFile))
 	if record != nil {
-		j.Grant, j.firstGroup, j.since = &record.Grant.Grant, record.Group, record.Since
+		j.Grant, j.firstGroup, j.since, j.Info = &record.Grant.Grant, record.Group, record.Since, record.Info
 		if len(record.Devices) > 0 { // only then is the process worth telling from a namesake
 			j.shepherd = record.Shepherd
 		}
 	}
 	// Without its group a job's processes are strangers, which errs on the safe side.
-	addGroup := func(dir string) {
+	addTask := func(dir string) {
 		if gid := readNumber(spool, dir, "addgrpid"); gid > 0 {
 			j.Groups = append(j.Groups, uint32(gid))
 		}
+		if j.Info.Owner == "" {
+			j.Info = readInfo(spool, dir)
+		}
 	}
-	addGroup(dir)
+	addTask(dir)
 
 	// Each task of a parallel job has a directory and a group of its own.
 	entries, listErr := spool.List(dir)
@@ -132,7 +135,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 		if task := filepath.Join(dir, entry.Name()); entry.IsDir() {
 			settled = false
 			if (shepherd{PID: readNumber(spool, task, "pid")}).alive() {
-				addGroup(task)
+				addTask(task)
 			}
 		}
 	}
@@ -140,6 +143,23 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 		j.changed = changed
 	}
 	return j, err
+}
+
+// readInfo goes by a shepherd's configuration, which for a task of a parallel job lacks the job's name.
+func readInfo(spool store.Dir, dir string) sensor.JobInfo {
+	data, _ := spool.Read(filepath.Join(dir, "config"), maxFileSize)
+	value := func(name string) string {
+		value, _ := lookUp(data, name)
+		return value
+	}
+	info := sensor.JobInfo{Owner: value("job_owner"), Project: value("acct_project"), Name: value("job_name")}
+	if strings.EqualFold(info.Project, "none") {
+		info.Project = ""
+	}
+	if value("pe_task_id") != "" {
+		info.Name = ""
+	}
+	return info.Clipped()
 }
 
 // readNumber returns 0 for a file that is not there yet.

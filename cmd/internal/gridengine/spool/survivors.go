@@ -64,7 +64,7 @@ func (r *Reader) hold(j *job) {
 	groups := slices.Concat(h.Groups, j.Groups, []uint32{j.firstGroup})
 	slices.Sort(groups)
 	groups = slices.DeleteFunc(slices.Compact(groups), func(gid uint32) bool { return gid == 0 })
-	h.Holding = store.Holding{Job: j.ID, Grant: *j.Grant, Shepherd: j.shepherd.PID, Groups: groups, Since: cmp.Or(j.since, j.shepherd.Started)}
+	h.Holding = store.Holding{Job: j.ID, Grant: *j.Grant, Info: j.Info, Shepherd: j.shepherd.PID, Groups: groups, Since: cmp.Or(j.since, j.shepherd.Started)}
 }
 
 // outlived returns the jobs that have ended but left a process, and forgets the others that have ended.
@@ -75,7 +75,7 @@ func (r *Reader) outlived(live []job) (jobs []sensor.Job) {
 			if h.findSurvivors(live); len(h.survivors) == 0 {
 				continue
 			}
-			jobs = append(jobs, sensor.Job{ID: h.Job, Groups: h.Groups, Grant: new(h.Grant), Survivor: h.survivors[0].PID})
+			jobs = append(jobs, sensor.Job{ID: h.Job, Groups: h.Groups, Grant: new(h.Grant), Survivor: h.survivors[0].PID, Info: h.Info})
 		}
 		kept = append(kept, h)
 	}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"gpusensor/cmd/internal/gridengine/setup"
+	"gpusensor/cmd/internal/usage"
+)
+
+// moment is a flag that takes a date, a time or an age.
+type moment struct{ time.Time }
+
+func (m *moment) Type() string   { return "T" }
+func (m *moment) String() string { return "" }
+
+func (m *moment) Set(text string) (err error) {
+	m.Time, err = usage.ParseTime(text, time.Now())
+	return err
+}
+
+// records opens the folder that the cell's hosts write to.
+func (a *app) records() (*usage.Folder, error) {
+	src := a.source()
+	src.Path = cmp.Or(src.Path, setup.HostSettings())
+	settings, err := src.Load()
+	if err != nil {
+		return nil, err
+	}
+	path := settings.Records().Path
+	switch _, err := os.Stat(path); {
+	case path == "" && settings.RecordsDir != "":
+		return nil, fmt.Errorf(`no records are kept, since %s has records_dir = "off"`, settings.Path)
+	case path == "":
+		return nil, errors.New("no Grid Engine cell: SGE_ROOT is not set (source the cell's settings.sh, or set records_dir)")
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("there are no records, since %s does not exist (gpusensor setup --apply makes it)", path)
+	}
+	return &usage.Folder{Path: path}, nil
+}
+
+// printReport prints what was read from a folder, as JSON or else by write.
+func printReport[T usage.Job | usage.Totals | usage.History](from *usage.Folder, report T, layout string, write func(io.Writer) error) error {
+	if from.Skipped > 0 {
+		defer warn(fmt.Sprintf("lines that are damaged, or from a newer gpusensor, were skipped: %d", from.Skipped))
+	}
+	if layout == "json" {
+		return json.NewEncoder(os.Stdout).Encode(report)
+	}
+	return write(os.Stdout)
+}

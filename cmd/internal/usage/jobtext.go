@@ -1,0 +1,88 @@
+package usage
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"gpusensor/format"
+)
+
+func (p Part) kind() string {
+	switch model := cmp.Or(p.Model, "-"); {
+	case p.Profile != "":
+		return model + " " + p.Profile
+	case p.Slice:
+		return model + " share"
+	default:
+		return model
+	}
+}
+
+func (j Job) figuresLine() string {
+	said := []string{fmt.Sprintf("%.2f GPU-hours", j.GPUSeconds/3600)}
+	if j.Util != nil {
+		said = append(said, figure("%.0f%% utilisation", j.Util))
+	}
+	if j.PeakBytes != nil {
+		said = append(said, "peak "+gibibytes(j.PeakBytes)+" GiB")
+	}
+	if j.IdleSeconds != nil && *j.IdleSeconds > 0 {
+		said = append(said, span(j.IdleSeconds)+" idle")
+	}
+	if j.Joules != nil {
+		said = append(said, energy(j.Joules))
+	}
+	return strings.Join(said, ", ")
+}
+
+// WriteTable prints the job for people.
+func (j Job) WriteTable(w io.Writer) error {
+	table := newTable(w)
+	fmt.Fprintf(table, "job %s", j.ID)
+	for _, detail := range [][2]string{{" (%.60s)", j.Name}, {" of %s", j.Owner}, {", project %s", j.Project}} {
+		if detail[1] != "" {
+			fmt.Fprintf(table, detail[0], detail[1])
+		}
+	}
+	if j.tasks > 1 {
+		fmt.Fprintf(table, ", %s", counted(j.tasks, "task"))
+	}
+	if j.hosts > 1 {
+		fmt.Fprintf(table, ", on %s", counted(j.hosts, "host"))
+	}
+	period := "\nfrom %s to %s\n%s\n\n"
+	if j.Running {
+		period = "\nrunning since %s; figures as of %s\n%s\n\n"
+	}
+	fmt.Fprintf(table, period, stamp(j.Start), stamp(j.End), j.figuresLine())
+
+	task := func(text string) string {
+		if j.tasks == 1 {
+			return ""
+		}
+		return text + "\t"
+	}
+	fmt.Fprintln(table, task("TASK")+"HOST\tGPU\tMODEL\tHELD\tUTIL\tOVER TIME\tPEAK GiB\tIDLE\tENERGY")
+	for _, p := range j.GPUs {
+		var idle *float64 // by the clock, like the time held
+		if p.IdleSeconds != nil && p.GPUSeconds > 0 {
+			idle = new(*p.IdleSeconds * p.Seconds / p.GPUSeconds)
+		}
+		fmt.Fprintf(table, "%s%s\t%d\t%s\t%s\t%4s\t%s\t%s/%s\t%s\t%s\n", task(p.Job), p.Host, p.Index, p.kind(), span(&p.Seconds),
+			figure("%.0f%%", p.Util), cmp.Or(sparkline(p.Curve), "-"), gibibytes(p.PeakBytes), gibibytes(p.MemoryBytes), span(idle), energy(p.Joules))
+	}
+	if len(j.Advice) > 0 {
+		fmt.Fprintf(table, "\n%s\n", strings.Join(j.Advice, "\n"))
+	}
+	return table.Flush()
+}
+
+// short returns three lines on a job's one record.
+func (j Job) short() string {
+	first := j.GPUs[0]
+	held := fmt.Sprintf("job %s had %s (%s) on %s for %s", j.ID, counted(len(j.GPUs), "GPU"), first.kind(), first.Host, format.Span(j.End.Sub(j.Start)))
+	last := cmp.Or(strings.Join(j.Advice, "; "), "gpusensor job "+j.ID+" tells more")
+	return fmt.Sprintf("gpusensor: %s\ngpusensor: %s\ngpusensor: %s\n", held, j.figuresLine(), last)
+}

@@ -1,0 +1,153 @@
+package usage
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpusensor/sensor"
+)
+
+// version is that of each line. It rises only if a key changes its meaning or goes.
+const version = 1
+
+// Record is what one job, or one task of an array, did on one host.
+type Record struct {
+	Version int    `json:"version"`
+	Job     string `json:"job"` // such as 12.1
+	Host    string `json:"host"`
+	sensor.JobInfo
+	Start   time.Time `json:"start"`
+	End     time.Time `json:"end"` // of a running job, its latest reading
+	Running bool      `json:"running,omitempty"`
+	// Sharing says that the host lets jobs share whole cards.
+	Sharing bool  `json:"sharing,omitempty"`
+	GPUs    []Use `json:"gpus"`
+}
+
+// Use is what a job did with one card, slice or MIG instance.
+type Use struct {
+	Index   int    `json:"index"`
+	UUID    string `json:"uuid"`
+	Model   string `json:"model,omitempty"`
+	Profile string `json:"profile,omitempty"`
+	Slice   bool   `json:"slice,omitempty"`
+	// Granted is false if only the job's processes tie it to the card.
+	Granted bool    `json:"granted,omitempty"`
+	Seconds float64 `json:"seconds"`
+	Figures
+	MemoryBytes *uint64 `json:"memory_bytes,omitempty"` // of the card, or of the slice
+	Xids        []int   `json:"xids,omitempty"`
+	Readings    int     `json:"readings"`
+	// Curve has the utilisation in equal steps from the record's start, and -1 where that is not known.
+	Curve []int `json:"curve,omitempty"`
+}
+
+// Figures can be summed. In times and energy, a slice counts as its part of the card.
+type Figures struct {
+	GPUSeconds  float64  `json:"gpu_seconds"`
+	Util        *float64 `json:"util_percent,omitempty"`
+	MemUtil     *float64 `json:"memory_util_percent,omitempty"`
+	PeakBytes   *uint64  `json:"peak_memory_bytes,omitempty"`
+	Joules      *float64 `json:"energy_joules,omitempty"`
+	IdleSeconds *float64 `json:"idle_seconds,omitempty"`
+}
+
+// valid tells a record from a line that only looks like one.
+func (r *Record) valid() bool {
+	for i := range r.GPUs {
+		f := &r.GPUs[i].Figures
+		if !within(&f.GPUSeconds, 1e10) || !within(f.IdleSeconds, 1e10) || !within(f.Joules, 1e15) || !within(f.Util, 100) || !within(f.MemUtil, 100) {
+			return false
+		}
+	}
+	_, numbered := r.number()
+	return r.Version == version && numbered && len(r.GPUs) > 0 && !r.Start.IsZero() && !r.End.Before(r.Start)
+}
+
+func within(x *float64, most float64) bool { return x == nil || *x >= 0 && *x <= most }
+
+// number packs the job's and the task's.
+func (r *Record) number() (n uint64, ok bool) {
+	jobText, taskText, _ := strings.Cut(r.Job, ".")
+	job, jobErr := strconv.ParseUint(jobText, 10, 32)
+	task, taskErr := strconv.ParseUint(taskText, 10, 32)
+	return job<<32 | task, jobErr == nil && taskErr == nil
+}
+
+// mean is an average of percentages, each of which has held for some time.
+type mean struct {
+	Sum     float64 `json:"sum"`
+	Seconds float64 `json:"seconds"`
+}
+
+func (m *mean) add(percent *float64, seconds float64) {
+	if percent != nil {
+		m.Sum, m.Seconds = m.Sum+*percent*seconds, m.Seconds+seconds
+	}
+}
+
+// percent is 0 only if there was no work at all.
+func (m mean) percent() *float64 {
+	switch {
+	case m.Seconds <= 0:
+		return nil
+	case m.Sum == 0:
+		return new(0.0)
+	}
+	return new(min(max(round(m.Sum/m.Seconds, 2), 0.01), 100))
+}
+
+func round(x float64, decimals int) float64 {
+	return math.Round(x*math.Pow10(decimals)) / math.Pow10(decimals)
+}
+
+// amount is a total of figures that may each be unknown.
+type amount struct {
+	Sum   float64 `json:"sum"`
+	Known bool    `json:"known"`
+}
+
+func (a *amount) add(x *float64, factor float64) {
+	if x != nil {
+		a.Sum, a.Known = a.Sum+*x*factor, true
+	}
+}
+
+func (a amount) total() *float64 {
+	if !a.Known {
+		return nil
+	}
+	return new(round(a.Sum, 3))
+}
+
+// sum adds up Figures, leaving out what is not known.
+type sum struct {
+	GPUSeconds float64 `json:"gpu_seconds"`
+	Core       mean    `json:"core"`
+	Memory     mean    `json:"memory"`
+	PeakBytes  *uint64 `json:"peak_bytes,omitempty"`
+	Joules     amount  `json:"joules"`
+	Idle       amount  `json:"idle"`
+}
+
+// add counts a part of f, from 0 to 1.
+func (s *sum) add(f *Figures, part float64) {
+	s.GPUSeconds += f.GPUSeconds * part
+	s.Core.add(f.Util, f.GPUSeconds*part)
+	s.Memory.add(f.MemUtil, f.GPUSeconds*part)
+	s.Joules.add(f.Joules, part)
+	s.Idle.add(f.IdleSeconds, part)
+	s.notePeak(f.PeakBytes)
+}
+
+func (s *sum) notePeak(bytes *uint64) {
+	if bytes != nil && (s.PeakBytes == nil || *bytes > *s.PeakBytes) {
+		s.PeakBytes = new(*bytes)
+	}
+}
+
+func (s *sum) figures() Figures {
+	return Figures{round(s.GPUSeconds, 3), s.Core.percent(), s.Memory.percent(), s.PeakBytes, s.Joules.total(), s.Idle.total()}
+}

@@ -1,0 +1,130 @@
+package usage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/store"
+	"gpusensor/sensor"
+)
+
+// The values of Recorder.Status that are no trouble.
+const (
+	Arriving = "ok"
+	Off      = "off"
+)
+
+// Recorder is the sensor's side of the records. One goroutine may use it.
+type Recorder struct {
+	// Spool is execd's directory for the host, if there is one.
+	Spool string
+	// Warn is told of what has been lost. Any goroutine may call it.
+	Warn func(what string, reason error)
+
+	meter   meter
+	ledger  *ledger // nil until what an earlier sensor left has been taken up
+	lock    *os.File
+	waiting time.Time // since when for that sensor to end
+	off     bool
+}
+
+// Summary is what a job that has ended is to be told.
+type Summary struct {
+	File spool.ErrorFile
+	Text string
+}
+
+// Observe takes a snapshot that nobody else has yet, with all the jobs that it was made from.
+// It fills in how long the tenants have been idle, and after the first call touches no disk but execd's.
+func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.Settings) (summaries []Summary) {
+	var ended []run
+	var lines []line
+	if r.ledger == nil {
+		if !r.takeLock(settings) {
+			return nil
+		}
+		ended, lines = r.resume(settings)
+	}
+	nowEnded, events := r.meter.observe(s, jobs, settings)
+	for i := range r.meter.Runs {
+		if run := &r.meter.Runs[i]; settings.JobSummary && run.Start.Equal(s.Time) {
+			run.ErrorFile = spool.Task{Spool: store.Dir{Path: r.Spool, Trust: settings.Trust}, Name: run.Job}.ErrorFile()
+		}
+	}
+
+	for _, run := range append(ended, nowEnded...) {
+		record := run.record(settings, false)
+		lines = append(lines, newLine(record.End, jobsSuffix, record))
+		if run.ErrorFile != nil && settings.JobSummary {
+			summaries = append(summaries, Summary{*run.ErrorFile, sumUp(record.Job, []Record{record}).short()})
+		}
+	}
+	for _, e := range events {
+		e.Host = settings.Report.Host
+		lines = append(lines, newLine(e.Time, eventsSuffix, e))
+	}
+	if r.off = settings.Records().Path == ""; r.off {
+		lines = nil
+	}
+	r.ledger.post(entry{state{store.Boot(), r.meter.clone(), lines}, settings})
+	return summaries
+}
+
+// takeLock waits, without blocking, for a sensor that is on its way out: two would each finish the same record.
+func (r *Recorder) takeLock(settings config.Settings) bool {
+	dir := usageDir(settings)
+	if r.lock == nil && dir.Make() == nil {
+		r.lock, _ = dir.Trust.OpenLock(dir.Join("lock")) // without a disk there is nothing to share
+	}
+	if r.lock == nil {
+		return true
+	}
+	r.waiting = cmp.Or(r.waiting, time.Now())
+	now, cancel := context.WithTimeout(context.Background(), 0)
+	defer cancel()
+	return !errors.Is(store.Lock(now, r.lock), context.DeadlineExceeded) || time.Since(r.waiting) > settings.Timeout
+}
+
+// resume takes up an earlier sensor's state, and returns the runs that a reboot has ended and the lines that it had not put away.
+func (r *Recorder) resume(settings config.Settings) (ended []run, lines []line) {
+	r.ledger = openLedger(r.Warn)
+	earlier, err := store.Load[state](usageDir(settings), stateFile)
+	if err != nil {
+		r.Warn("the records of the jobs that were running begin anew", err)
+	}
+	if earlier == nil {
+		return nil, nil
+	}
+	if r.meter = earlier.Meter; earlier.Boot != store.Boot() {
+		ended, r.meter.Runs = r.meter.Runs, nil
+	}
+	r.meter.resumed = true
+	return ended, earlier.Lines
+}
+
+// Follows reports whether the recorder waits for the end of a job.
+func (r *Recorder) Follows() bool { return len(r.meter.Runs) > 0 }
+
+// Status returns Arriving, Off, why records do not reach records_dir, or "" before that is known.
+func (r *Recorder) Status() string {
+	switch {
+	case r.ledger == nil:
+		return ""
+	case r.off:
+		return Off
+	}
+	return r.ledger.status()
+}
+
+// Close waits until state_dir has all that has been observed.
+func (r *Recorder) Close() {
+	if r.ledger != nil {
+		r.ledger.close()
+	}
+	_ = r.lock.Close()
+}
