@@ -2,17 +2,45 @@
 # demo.sh BINARY: runs the sensor on a simulated host.
 set -euo pipefail
 here=$(dirname "$0")
+binary=$(readlink -f "$1")
 dir=$(mktemp -d)
 sleep 60 &
 stranger=$!
 trap 'kill $stranger; rm -rf "$dir"' EXIT
 "$here/simulate.sh" "$here/../testdata/hosts/mixed" "$dir"
-printf '%s\n' "gpu 1 compute=$stranger:30000" 'gpu 2 remap_pending=1' >>"$dir/host"
-echo 'per_device = false' >>"$dir/gpusensor.toml"
+cd "$dir"
+printf '%s\n' "gpu 1 compute=$stranger:30000" 'gpu 2 remap_pending=1' >>host
+printf '%s\n' 'per_device = false' 'interval = "250ms"' 'idle_after = "2s"' "records_dir = \"$dir/records\"" >>gpusensor.toml
 export GPUSENSOR_CONFIG=$dir/gpusensor.toml HOST=node1
 
+run() {
+	printf '\n$ gpusensor %s\n' "$*"
+	"$binary" "$@"
+}
+
 echo "This host is SIMULATED: a fake NVML library supplies every figure below."
-printf '\n$ gpusensor show\n'
-"$1" show
+run show
 printf '\n$ echo | gpusensor   # what Grid Engine is told, without the per-card values\n'
-echo | "$1"
+echo | "$binary"
+
+printf '\nA simulated job now holds two cards for 6 s, and works on one in bursts.\n'
+printf '%s\n' 'gpu 1 compute= used=6144 util=95 period_ms=2500 duty=60 busy_watts=90' >>host
+mkdir -p records/node2 active_jobs/4711.1
+printf '%s\n' job_owner=user1 job_name=train.sh acct_project=vision >active_jobs/4711.1/config
+cards=$("$binary" show --format csv --no-header | cut -d, -f6 | sed -n '1,2s/.*/"&"/p' | paste -sd,)
+echo "{\"version\": 1, \"data\": {\"devices\": [$cards]}}" >active_jobs/4711.1/gpusensor.grant
+chmod -R go-w .
+{ sleep 6; rm -r active_jobs/4711.1; sleep 1; } | timeout 30 "$binary"
+run job 4711
+
+printf '\nAnother host has these made-up records from the last week.\n'
+while read -r job user days hours util idle; do
+	printf '{"version":1,"job":"%d.1","host":"node2","owner":"%s","start":"%s","end":"%s","gpus":[{"model":"a100","gpu_seconds":%d,"util_percent":%d,"idle_seconds":%d,"energy_joules":%d}]}\n' \
+		"$job" "$user" "$(date -ud "-$days days" +%FT%TZ)" "$(date -ud "-$days days +$hours hours" +%FT%TZ)" \
+		$((hours * 3600)) "$util" $((idle * 3600)) $((hours * 3600 * (70 + 3 * util)))
+done >"records/node2/$(date -u +%Y-%m).jsonl" <<-END
+	4690 user1 6 120 88 0
+	4702 user2 4 72 6 61
+	4705 user3 2 20 54 3
+END
+run usage --since 7d

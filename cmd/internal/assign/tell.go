@@ -1,16 +1,11 @@
 package assign
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
-	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/socket"
 	"gpusensor/format"
 	"gpusensor/sensor"
@@ -45,33 +40,6 @@ func (c *client) tell(a socket.Applicant) {
 		return
 	}
 	if file := c.task.ErrorFile(); file != nil {
-		_ = asRoot(func() error { return writeAsOwner(*file, findScript+appendScript, text) }) // a remark is no reason to hold up a job
+		_ = appendTo(*file, text, os.O_CREATE) // a remark is no reason to hold up a job
 	}
-}
-
-// AddTo ends a finished job's error file with text, unless the job has removed the file.
-func AddTo(file spool.ErrorFile, text string) error {
-	return writeAsOwner(file, findScript+`[ -f "$file" ] || exit 0; `+appendScript, text)
-}
-
-const (
-	// findScript finds the file as the shepherd does: a directory gets the job's default name.
-	findScript   = `cd "$1" || exit; file=$2; [ ! -d "$file" ] || file=$file/$3; `
-	appendScript = `exec cat >>"$file"`
-)
-
-// writeAsOwner takes on the rights of the job's owner, who has chosen the path.
-func writeAsOwner(file spool.ErrorFile, script, text string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", script, "sh", file.Dir, file.Path, file.Name)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.WaitDelay = "/", []string{"PATH=/usr/bin:/bin"}, strings.NewReader(text), time.Second
-	if os.Geteuid() == 0 {
-		owner, err := credentials(file.Owner)
-		if err != nil {
-			return err
-		}
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner}
-	}
-	return cmd.Run()
 }

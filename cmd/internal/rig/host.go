@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -95,6 +96,23 @@ func (h *Host) Run(args ...string) string {
 func (h *Host) Schedule() *Host {
 	require.NoError(h.t, os.MkdirAll(h.Path("active_jobs"), 0o755))
 	return h
+}
+
+// Job lays out a running job as execd would, with a grant's JSON, and returns the function that ends it. Its shepherd is a real process.
+func (h *Host) Job(id, owner, grant string) (end func()) {
+	h.t.Helper()
+	shepherd, dir := Process(h.t, "sge_shepherd"), h.Path("new-job")
+	Write(h.t, dir+"/config", fmt.Sprintf("job_owner=%s\njob_name=train\nacct_project=none\ncwd=%s\nstderr_path=err.%s\n", owner, h.Dir, id), 0o644)
+	Write(h.t, dir+"/gpusensor.grant", fmt.Sprintf(`{"version":1,"data":{%s,"shepherd":{"pid":%d}}}`, grant, shepherd.Pid), 0o644)
+	require.NoError(h.t, os.Rename(dir, h.Schedule().Path("active_jobs/"+id)))
+	return func() {
+		require.NoError(h.t, errors.Join(shepherd.Kill(), os.RemoveAll(h.Path("active_jobs/"+id))))
+	}
+}
+
+// UUID returns that of a simulated card.
+func UUID(card int) string {
+	return fmt.Sprintf("GPU-%08x-5151-4a4a-8b8b-%012x", 0xa0000000+0x01010101*card, card)
 }
 
 // Process starts a process that does nothing, under the given name.

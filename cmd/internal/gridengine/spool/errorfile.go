@@ -13,12 +13,12 @@ type ErrorFile struct {
 // ErrorFile returns nil for an interactive job, and for one whose script runs on another host.
 func (t Task) ErrorFile() *ErrorFile {
 	f := &ErrorFile{Owner: t.Config("job_owner"), Dir: t.Config("cwd"), Path: t.Config("stderr_path")}
-	if f.Owner == "" || t.Interactive() {
-		return nil
-	}
 	letter := "e"
 	if t.Config("merge_stderr") == "1" {
 		f.Path, letter = t.Config("stdout_path"), "o"
+	}
+	if f.Owner == "" || f.Dir == "" || f.Path == "" || t.Interactive() {
+		return nil
 	}
 	f.Name = fmt.Sprintf("%s.%s%s", t.Config("job_name"), letter, t.Number())
 	if index := t.Config("ja_task_id"); index != "0" {

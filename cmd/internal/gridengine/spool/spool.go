@@ -148,10 +148,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 // readInfo goes by a shepherd's configuration, which for a task of a parallel job lacks the job's name.
 func readInfo(spool store.Dir, dir string) sensor.JobInfo {
 	data, _ := spool.Read(filepath.Join(dir, "config"), maxFileSize)
-	value := func(name string) string {
-		value, _ := lookUp(data, name)
-		return value
-	}
+	value := func(name string) string { return configValue(data, name) }
 	info := sensor.JobInfo{Owner: value("job_owner"), Project: value("acct_project"), Name: value("job_name")}
 	if strings.EqualFold(info.Project, "none") {
 		info.Project = ""
