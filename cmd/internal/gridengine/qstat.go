@@ -70,7 +70,7 @@ func ParseJobInfo(text string) sensor.JobInfo {
 		if at := strings.Index(text, "<"+name+">"); at >= 0 {
 			_ = newDecoder(text[at:]).Decode(&value) // a job starts whether or not its name can be read
 		}
-		return value
+		return strings.ReplaceAll(value, "%lt;", "<") // as Son of Grid Engine writes it
 	}
 	return sensor.JobInfo{Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name")}.Clipped()
 }

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/go-json-experiment/json" // which reads several times as fast as the standard library's
+	"github.com/segmentio/encoding/json" // the standard library's is too slow for a million lines
 
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/store"
@@ -96,17 +96,19 @@ func (f *Folder) eachLine(path string, take func(line []byte) (ok bool)) error {
 }
 
 // eachRecord yields the finished and the running jobs whose lines hold the text in must. It may leave out those that ended before since.
+// A record holds until the next is read, since allocating each would take as long as parsing it.
 func (f *Folder) eachRecord(since time.Time, must string, yield func(*Record)) error {
 	dirs, err := f.hosts("")
 	if err != nil {
 		return err
 	}
+	r := new(Record)
 	parsing := func(yield func(*Record)) func([]byte) bool {
 		return func(line []byte) bool {
 			if !bytes.Contains(line, []byte(must)) {
 				return true
 			}
-			r := new(Record)
+			r.reset()
 			ok := json.Unmarshal(line, r) == nil && r.valid()
 			if ok {
 				yield(r)
@@ -116,7 +118,7 @@ func (f *Folder) eachRecord(since time.Time, must string, yield func(*Record)) e
 	}
 	for _, dir := range dirs {
 		running := map[string]*Record{}
-		if err := f.eachLine(filepath.Join(dir, runningFile), parsing(func(r *Record) { running[r.Job] = r })); err != nil {
+		if err := f.eachLine(filepath.Join(dir, runningFile), parsing(func(r *Record) { running[r.Job] = new(r.clone()) })); err != nil {
 			return err
 		}
 		if err := f.eachMonth(dir, jobsSuffix, since, parsing(func(r *Record) {

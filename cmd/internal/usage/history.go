@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"github.com/segmentio/encoding/json"
 
 	"gpusensor/format"
 )

@@ -49,7 +49,7 @@ func (f *Folder) Job(id string) (Job, error) {
 	var records []Record
 	err := f.eachRecord(time.Time{}, `"`+id, func(r *Record) {
 		if r.Job == id || strings.HasPrefix(r.Job, id+".") {
-			records = append(records, *r)
+			records = append(records, r.clone())
 		}
 	})
 	if err != nil {

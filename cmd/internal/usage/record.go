@@ -2,6 +2,7 @@ package usage
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -52,6 +53,24 @@ type Figures struct {
 	PeakBytes   *uint64  `json:"peak_memory_bytes,omitempty"`
 	Joules      *float64 `json:"energy_joules,omitempty"`
 	IdleSeconds *float64 `json:"idle_seconds,omitempty"`
+}
+
+// reset empties the record, but keeps its slices' memory.
+func (r *Record) reset() {
+	uses := r.GPUs[:cap(r.GPUs)]
+	for i := range uses {
+		uses[i] = Use{Curve: uses[i].Curve[:0]}
+	}
+	*r = Record{GPUs: uses[:0]}
+}
+
+func (r *Record) clone() Record {
+	c := *r
+	c.GPUs = slices.Clone(r.GPUs)
+	for i := range c.GPUs {
+		c.GPUs[i].Curve = slices.Clone(c.GPUs[i].Curve)
+	}
+	return c
 }
 
 // valid tells a record from a line that only looks like one.
