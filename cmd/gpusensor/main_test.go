@@ -60,6 +60,8 @@ func requireGolden(t *testing.T, path, got string) {
 
 var moments = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:]{8}Z|1\.\d+e\+09\n# HELP gpusensor_share`)
 
+var energy = regexp.MustCompile(`(energy_joules_total\{.*\}) .*`)
+
 func TestEveryFormatOnEveryHost(t *testing.T) {
 	t.Parallel()
 	hosts, err := os.ReadDir(filepath.Join(rig.Root, "testdata/hosts"))
@@ -71,7 +73,7 @@ func TestEveryFormatOnEveryHost(t *testing.T) {
 			golden := func(name string, args ...string) string {
 				r := h.Try(args...)
 				require.Empty(t, r.Stderr)
-				text := moments.ReplaceAllStringFunc(r.Stdout, func(moment string) string {
+				text := moments.ReplaceAllStringFunc(energy.ReplaceAllString(r.Stdout, "$1 JOULES"), func(moment string) string {
 					_, rest, _ := strings.Cut(moment, "e+09")
 					return "TIME" + rest
 				})

@@ -13,6 +13,9 @@ import (
 
 const writeTime = 2 * time.Second
 
+// AddTo ends a finished job's error file with text, unless the job has removed the file.
+func AddTo(file spool.ErrorFile, text string) error { return appendTo(file, text, 0) }
+
 // appendTo writes with the rights of the job's owner, who has chosen the path. flags can add os.O_CREATE.
 func appendTo(file spool.ErrorFile, text string, flags int) error {
 	done := make(chan error, 1)

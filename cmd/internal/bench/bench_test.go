@@ -89,8 +89,14 @@ func inMemory(b *testing.B, name string, settings ...string) *rig.Host {
 func BenchmarkIdle(b *testing.B) {
 	h := fillBus(b, inMemory(b, "h100x8"))
 	h.Change("gpu * util=90 mem_util=40 period_ms=4000 duty=30")
+	recording := fillBus(b, inMemory(b, "h100x8", fmt.Sprintf("records_dir = %q", rig.TempDir(b))))
+	for card := range 8 {
+		recording.Change("gpu %d util=90 mem_util=40 period_ms=4000 duty=30 compute=%d:100", card, rig.Process(b, "python").Pid)
+		recording.Job(fmt.Sprint(card+1, ".1"), "user1", `"devices":["`+rig.UUID(card)+`"]`)
+	}
 	contenders := map[string]*contender{
 		"gpusensor": start(b, alone(b, h)).await("gpu_status:ok"),
+		"8-jobs":    start(b, alone(b, recording)).await("gpu_status:ok"),
 		"no-gpu":    start(b, alone(b, fillBus(b, inMemory(b, "no-gpu")))).await("gpu_status:no_gpu"),
 		"peer":      peer(b, h),
 	}

@@ -136,9 +136,14 @@ func (c *cell) dump() string {
 // killSensor ends a node's sensor, which its launcher starts again.
 func (c *cell) killSensor(node string) {
 	c.t.Helper()
+	c.signalSensor(node, "KILL")
+}
+
+func (c *cell) signalSensor(node, signal string) {
+	c.t.Helper()
 	published := store.Latest(store.Dir{Path: c.nodes[node].Path("run")})
 	require.NotNil(c.t, published)
-	c.run("kill", "-9", fmt.Sprint(published.PID))
+	c.run("kill", "-"+signal, fmt.Sprint(published.PID))
 }
 
 func (c *cell) signalExecd(node, signal string) {
@@ -164,9 +169,7 @@ func (c *cell) requireNoQueueInError() {
 	require.Empty(c.t, strings.TrimSpace(c.try("qselect", "-qs", "E").Stdout))
 }
 
-func uuid(index int) string {
-	return fmt.Sprintf("GPU-%08x-5151-4a4a-8b8b-%012x", 0xa0000000+0x01010101*index, index)
-}
+var uuid = rig.UUID
 
 // documented returns the first code block of a docs page that holds marker.
 func documented(t *testing.T, page, marker string) string {

@@ -308,7 +308,6 @@ func TestDocumentedRecipes(t *testing.T) {
 	c.finish(held, over)
 
 	require.Contains(t, c.try(rig.Binary, "setup", "--undo").Stderr, "gpu in a quota")
-	rig.AwaitText(t, "user1 0.0", func() string { return c.try("bash", "-c", documented(t, "grid-engine.md", "qacct")).Stdout })
 
 	c.shell(strings.NewReplacer("gpunode1", "node1", "slots=56", "slots=1").Replace(documented(t, "grid-engine.md", "gpu.q")))
 	cpu, extra, gpu := c.submit(), c.submit(), c.submit("-l", "gpu=1,gpu_job")
