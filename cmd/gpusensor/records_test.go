@@ -43,6 +43,17 @@ func TestHoldersIdleTimeAndHistory(t *testing.T) {
 	require.Contains(t, h.Run("job", "12.1"), "card 1 raised Xid 79")
 }
 
+func TestIdleTimeOutlastsARestart(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "t4x2", quick, `idle_after = "3s"`, `timeout = "2m"`)
+	h.Change("gpu 0 util=0")
+	h.Job("1.1", "user1", `"devices":["`+rig.UUID(0)+`"]`)
+	s := h.Start()
+	s.Await("gpu_idle:1")
+	s.Quit()
+	require.Equal(t, "1", h.Start().Await("gpu_status:ok").Get("gpu_idle"))
+}
+
 func TestReportsFromRecordsOfFormatVersion1(t *testing.T) {
 	t.Parallel()
 	records := filepath.Join(rig.Root, "testdata/stored/usage-v1/records")

@@ -17,7 +17,8 @@ type metering struct {
 
 // meter must come once for each new snapshot, before that is published.
 func (j *judge) meter() {
-	if !j.scheduled() || j.claims == nil || j.settings.Policy.Untrusted {
+	// A sensor's first snapshot has no figures, and would end each job's idle stretch.
+	if !j.scheduled() || j.claims == nil || j.settings.Policy.Untrusted || j.snapshot.Driver.Status == sensor.Starting {
 		return
 	}
 	for _, summary := range j.recorder.Observe(j.snapshot, j.claims.Jobs, j.settings) {
