@@ -81,9 +81,9 @@ func WritePrometheus(w io.Writer, p Page) error {
 	return err
 }
 
-func (g *metrics) card(c *sensor.Card) {
+func (m *metrics) card(c *sensor.Card) {
 	set := func(name, help string, figure *float64, pairs ...string) {
-		g.set("gpu_"+name, help, figure, append([]string{"gpu", strconv.Itoa(c.Index), "uuid", c.UUID}, pairs...)...)
+		m.set("gpu_"+name, help, figure, append([]string{"gpu", strconv.Itoa(c.Index), "uuid", c.UUID}, pairs...)...)
 	}
 	set("info", "The card's identity.", indicator(true), "bus_id", c.BusID, "name", c.Name, "model", c.Model)
 	for _, state := range states {
@@ -92,10 +92,10 @@ func (g *metrics) card(c *sensor.Card) {
 	set("warnings", "Warnings that show and check list for the card.", new(float64(len(c.Warnings))))
 	set("utilization_ratio", "Share of the window in which a kernel ran.", ratio(c.Util))
 	set("memory_utilization_ratio", "Share of the window in which memory was read or written.", ratio(c.MemUtil))
-	m := bytesOf(c.Memory)
-	set("memory_total_bytes", "Memory.", scaled(m.Total, 1))
-	set("memory_used_bytes", "Used memory, without the driver's reserve.", scaled(m.Used, 1))
-	set("memory_free_bytes", "Free memory.", scaled(m.Free, 1))
+	memory := bytesOf(c.Memory)
+	set("memory_total_bytes", "Memory.", scaled(memory.Total, 1))
+	set("memory_used_bytes", "Used memory, without the driver's reserve.", scaled(memory.Used, 1))
+	set("memory_free_bytes", "Free memory.", scaled(memory.Free, 1))
 	set("temperature_celsius", "Temperature.", scaled(c.Celsius, 1))
 	set("power_watts", "Power draw.", watts(c))
 	set("fan_ratio", "Fan speed, as a share of the top speed.", scaled(c.FanPercent, 100))
@@ -116,10 +116,10 @@ func (g *metrics) card(c *sensor.Card) {
 		set("mig_instances", "The card's MIG instances.", new(float64(len(c.Instances))))
 	}
 	for _, in := range c.Instances {
-		m := bytesOf(in.Memory)
+		memory := bytesOf(in.Memory)
 		set("mig_free", "1 if the MIG instance is free.", indicator(in.State == sensor.Free), "mig_uuid", in.UUID, "profile", in.Profile)
-		set("mig_memory_total_bytes", "The MIG instance's memory.", scaled(m.Total, 1), "mig_uuid", in.UUID, "profile", in.Profile)
-		set("mig_memory_used_bytes", "The MIG instance's used memory.", scaled(m.Used, 1), "mig_uuid", in.UUID, "profile", in.Profile)
+		set("mig_memory_total_bytes", "The MIG instance's memory.", scaled(memory.Total, 1), "mig_uuid", in.UUID, "profile", in.Profile)
+		set("mig_memory_used_bytes", "The MIG instance's used memory.", scaled(memory.Used, 1), "mig_uuid", in.UUID, "profile", in.Profile)
 	}
 }
 

@@ -17,11 +17,11 @@ import (
 
 // WriteTable prints a row for each card, and then the totals.
 func (inv Inventory) WriteTable(w io.Writer) error {
-	out := bufio.NewWriter(w)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "HOST\tGPU\tMODEL\tSTATE\tUTIL\tFREE MEMORY\tHOST STATUS\tJOBS\tUSERS\tIDLE")
 	for _, c := range inv.Cards {
-		index, util, free, idle := "-", "-", "-", "-"
+		index, util, free, idle := "-", "-", "-", ""
 		if c.Index != nil {
 			index = strconv.Itoa(*c.Index)
 		}
@@ -35,7 +35,7 @@ func (inv Inventory) WriteTable(w io.Writer) error {
 			idle = format.Span(time.Duration(*c.IdleSeconds) * time.Second)
 		}
 		fmt.Fprintln(table, strings.Join([]string{
-			c.Host, index, cmp.Or(c.Model, "-"), cmp.Or(c.State, "-"), util, free, c.Status, cmp.Or(strings.Join(c.Jobs, ","), "-"), cmp.Or(strings.Join(c.Users, ","), "-"), idle,
+			c.Host, index, cmp.Or(c.Model, "-"), cmp.Or(c.State, "-"), util, free, c.Status, strings.Join(c.Jobs, ","), strings.Join(c.Users, ","), idle,
 		}, "\t"))
 	}
 	fmt.Fprintln(table, "\nMODEL\tCARDS\tSTATES")
@@ -46,5 +46,9 @@ func (inv Inventory) WriteTable(w io.Writer) error {
 		}
 		fmt.Fprintf(table, "%s\t%d\t%s\n", cmp.Or(t.Model, "-"), t.Cards, strings.Join(states, ", "))
 	}
-	return cmp.Or(table.Flush(), out.Flush())
+	out, err := bufio.NewWriter(w), table.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
+	}
+	return cmp.Or(err, out.Flush())
 }
