@@ -169,9 +169,10 @@ func TestEarly535GivesEveryProcess(t *testing.T) {
 	onHost(t, "535.54.03", "gpu 0 fabric=2 "+h100, func(h *host) {
 		h.change("gpu 0 compute=1:10 compute=%d:20%s", os.Getpid(), strings.Repeat(fmt.Sprintf(" compute=%d:30", os.Getppid()), 200))
 		d := h.read()[0]
-		require.Equal(t, []sensor.Process{
-			{PID: 1, Bytes: new(uint64(10 << 20))}, {PID: os.Getpid(), Bytes: new(uint64(20 << 20))}, {PID: os.Getppid(), Bytes: new(uint64(30 << 20))},
-		}, d.Processes)
+		resting := func(pid int, mib uint64) sensor.Process {
+			return sensor.Process{PID: pid, Bytes: new(mib << 20), Util: new(0.0), MemUtil: new(0.0)}
+		}
+		require.Equal(t, []sensor.Process{resting(1, 10), resting(os.Getpid(), 20), resting(os.Getppid(), 30)}, d.Processes)
 		require.Equal(t, sensor.FabricInProgress, d.Health.Fabric)
 	})
 }

@@ -27,7 +27,7 @@ func TestReportExpiresWithoutTheJudge(t *testing.T) {
 		time.Sleep(time.Nanosecond)
 		report := string(d.Current().Report)
 		require.Contains(t, report, "n:gpu:0\nn:gpu_per_slot:0\nn:gpu.t4:0\n")
-		require.Contains(t, report, "n:gpu_failed:1\nn:gpu_status:hung\n")
+		require.Contains(t, report, "n:gpu_failed:1\nn:gpu_idle:0\nn:gpu_status:hung\n")
 		require.NotContains(t, report, "temp")
 	})
 }
