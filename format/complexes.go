@@ -21,8 +21,10 @@ type Complex struct {
 
 // Columns returns the definition in the eight columns of qconf -sc. The name is its own shortcut.
 func (c Complex) Columns() []string {
-	consumable, fallback := "NO", "0"
+	requestable, consumable, fallback := "YES", "NO", "0"
 	switch {
+	case c.Name == DrainName:
+		requestable = "NO"
 	case c.Name == PerSlotName:
 		consumable = "YES"
 	case c.Consumable:
@@ -31,7 +33,7 @@ func (c Complex) Columns() []string {
 	if strings.HasSuffix(c.Type, "STRING") {
 		fallback = "NONE"
 	}
-	return []string{c.Name, c.Name, c.Type, c.Relop, "YES", consumable, fallback, "0"}
+	return []string{c.Name, c.Name, c.Type, c.Relop, requestable, consumable, fallback, "0"}
 }
 
 func (v value) complex(name string) Complex {

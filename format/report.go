@@ -16,6 +16,8 @@ const (
 	UnfencedName = "gpu_unfenced"
 	// RecordsName is likewise the one for Options.Records.
 	RecordsName = "gpu_records"
+	// OrdersName is the one for Options.Orders, which drain --host waits for.
+	OrdersName = "gpu_orders"
 )
 
 // Options choose the names in a report.
@@ -27,6 +29,7 @@ type Options struct {
 	Shepherds  []string // the launchers for shepherd_cmd that the host can run
 	Unfenced   string   // why jobs are not fenced, though they should be
 	Records    string   // whether job records reach records_dir, or why not
+	Orders     []string // a receipt for each of the orders that the sensor follows
 }
 
 // table returns the values that the options call for, under the names that they give.
@@ -85,6 +88,8 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 	line(joinWithin(o.Shepherds, "+"), ShepherdsName)
 	line(sentence(o.Unfenced), UnfencedName)
 	line(sentence(o.Records), RecordsName)
+	line(joinWithin(o.Orders, "+"), OrdersName)
+	line(misfits(s), MisfitsName)
 	for i := range s.Cards {
 		index := strconv.Itoa(s.Cards[i].Index)
 		for _, v := range table {

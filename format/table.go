@@ -156,7 +156,9 @@ func (t *table) tenants(margin string, c *sensor.Card, uuid string) {
 		if idle {
 			text, color = text+", idle for "+Span(*tenant.Idle), yellow
 		}
-		if tenant.UUID == uuid && (idle || tenant.Owner != "") {
+		// With the driver paused or down, nothing else names the job, and the card has no instances.
+		unread := t.Snapshot.Driver.Status != sensor.OK
+		if unread || tenant.UUID == uuid && (idle || tenant.Owner != "") {
 			t.note(margin, color, text)
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	restring = "RESTRING"
 )
 
-// value describes a load value. Exactly one of its readers is set; they return "" for unknown.
+// value describes a load value. At most one of its readers is set; they return "" for unknown.
 type value struct {
 	name, kind, relop string
 	unit, meaning     string
@@ -44,6 +44,12 @@ const (
 
 // PerSlotName is the count of cards that is booked for each slot, and so on each host of a parallel job.
 const PerSlotName = "gpu_per_slot"
+
+// ShareName is the consumable by which a job asks for a slice by its size.
+const ShareName = "gpu_share"
+
+// DrainName is the complex in which qmaster keeps a host's orders. No host reports it.
+const DrainName = "gpu_drain"
 
 // KeptName is the value by which hosts agree on the one that keeps its cards for a large job.
 const KeptName = "gpu_kept_for"
@@ -80,7 +86,7 @@ var values = []value{
 		unit: "instances", meaning: "The MIG instances of that profile, all of them while each is `free` or booked under this name, else the `free` ones. A `+` in a profile is written `_`.",
 	},
 	{
-		name: "gpu_share", kind: memory, relop: "<=", consumable: true, always: true,
+		name: ShareName, kind: memory, relop: "<=", consumable: true, always: true,
 		offer: func(o *sensor.Offer) string { return strconv.FormatUint(o.ShareBytes, 10) },
 		unit:  "bytes", meaning: "The largest slice that a job can have now: a free MIG instance or, with `share`, the room on a card.",
 	},
@@ -179,6 +185,14 @@ var values = []value{
 		name: capacityName, kind: restring, relop: "==",
 		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it.",
 	},
+	{
+		name: CardsName, kind: restring, relop: "==", host: describeCards,
+		meaning: "What each card is, and its MIG instances. `cluster`, `why` and the JSV read it.",
+	},
+	{
+		name: DrainName, kind: "STRING", relop: "==",
+		meaning: "Never reported, and not requestable. [`drain --host`](monitoring.md#from-the-master) keeps its orders in it.",
+	},
 
 	{name: "gpu.N.model", kind: restring, relop: "==", card: func(c *sensor.Card) string { return c.Model }, meaning: "The card's model."},
 	{name: "gpu.N.uuid", kind: restring, relop: "==", card: func(c *sensor.Card) string { return word(c.UUID) }, meaning: "Its UUID."},
@@ -187,6 +201,8 @@ var values = []value{
 	{name: "gpu.N.job", kind: restring, relop: "==", card: tenantWords(func(t sensor.Tenant) string { return t.Job }), meaning: "The jobs that hold it or run on it, such as `12.1`, joined by `+`."},
 	{name: "gpu.N.user", kind: restring, relop: "==", card: tenantWords(func(t sensor.Tenant) string { return t.Owner }), meaning: "Their owners, likewise."},
 	{name: "gpu.N.idle", kind: integer, relop: ">=", card: idleSeconds, unit: "seconds", meaning: "How long it has been idle. Left out unless it counts in `gpu_idle`."},
+	{name: "gpu.N.mig", kind: restring, relop: "==", card: freeInstances, meaning: "Its MIG instances, as `1g.10gb:5/7` for five free of seven, joined by `+`."},
+	{name: "gpu.N.room", kind: memory, relop: "<=", card: room, unit: "bytes", meaning: "What a new share may take of it. Left out unless it can be shared."},
 	{name: "gpu.N.util", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(c.Util) }, unit: "%", meaning: "Time in which a kernel ran, over `window`."},
 	{name: "gpu.N.mem_util", kind: double, relop: ">=", card: func(c *sensor.Card) string { return oneDecimal(c.MemUtil) }, unit: "%", meaning: "Time in which memory was read or written."},
 	{name: "gpu.N.temp", kind: double, relop: ">=", card: func(c *sensor.Card) string { return whole(c.Celsius) }, unit: "Celsius", meaning: "Temperature."},

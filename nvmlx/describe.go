@@ -42,7 +42,7 @@ func (c *card) readDescription() {
 	}
 }
 
-// describe reads what does not change while the driver is loaded.
+// describe reads what seldom or never changes while the driver is loaded.
 func (c *card) describe(mig bool) {
 	h, d := c.handle, sensor.Device{Identity: sensor.Identity{MIG: mig}}
 	figure := func(symbol string, call func() (uint32, nvml.Return)) *int {
@@ -83,6 +83,12 @@ func (c *card) describe(mig bool) {
 			d.ECC = get(c.caller, "nvmlDeviceGetEccMode", func() (bool, nvml.Return) {
 				current, _, ret := h.GetEccMode()
 				return current == nvml.FEATURE_ENABLED, ret
+			})
+		},
+		func() {
+			d.Display = get(c.caller, "nvmlDeviceGetDisplayActive", func() (bool, nvml.Return) {
+				active, ret := h.GetDisplayActive()
+				return active == nvml.FEATURE_ENABLED, ret
 			})
 		},
 		func() {

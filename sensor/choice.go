@@ -120,7 +120,7 @@ func chooseSlice(suitable []*Card, r Request) (Grant, error) {
 			continue
 		}
 		for i := range c.Instances {
-			if in := &c.Instances[i]; r.Part == 0 && in.grantable() && in.holds() >= r.ShareBytes && (instance == nil || in.size() < instance.size()) {
+			if in := &c.Instances[i]; r.Part == 0 && in.grantable() && in.Holds() >= r.ShareBytes && (instance == nil || in.size() < instance.size()) {
 				instance = in
 			}
 		}

@@ -11,6 +11,7 @@ type Claims struct {
 	// Drains and Latches are keyed by UUID or bus id.
 	Drains  map[string]Drain
 	Latches map[string]Latch
+	Orders  []Order // the oldest first
 	// Unreadable says why some claims could not be read. Any card may be claimed then, so none is offered.
 	Unreadable string
 	Refusal    Refusal
@@ -73,6 +74,8 @@ type Drain struct {
 	By     string    `json:"by"`
 	Time   time.Time `json:"time"`
 	Reason string    `json:"reason,omitempty"`
+	// Ordered says that it comes from an Order, and cannot be ended on the host.
+	Ordered bool `json:"ordered,omitempty"`
 }
 
 // Policy is the part of the settings that the rules depend on.

@@ -19,6 +19,9 @@ func (f *Figures) fields() [6]**float64 {
 // Figures returns the card's figures, rounded as they are reported so that a request for a
 // reported figure is met by the card that it came from.
 func (c *Card) Figures() Figures {
+	if c.Reported != nil {
+		return *c.Reported
+	}
 	f := Figures{Score: c.Score}
 	if c.Memory != nil {
 		f.Memory, f.FreeMemory = new(float64(c.Memory.Total)), new(float64(c.Memory.Free))

@@ -116,15 +116,6 @@ func (c *Card) warn() {
 	}
 }
 
-func drainOf(id Identity, drains map[string]Drain) *Drain {
-	for _, key := range []string{id.UUID, id.BusID} {
-		if drain, ok := drains[key]; ok {
-			return &drain
-		}
-	}
-	return nil
-}
-
 func (d Drain) describe() string {
 	if d.By == "" {
 		return d.Reason

@@ -12,7 +12,8 @@ const containmentTime = 2 * time.Minute
 
 // Latch records a fault that outlasts its symptom.
 type Latch struct {
-	Reason string `json:"reason,omitempty"` // empty once cleared
+	Reason string    `json:"reason,omitempty"` // empty once cleared
+	Since  time.Time `json:"since,omitzero"`   // when it was latched
 	// AcceptedECC is the count of uncorrectable errors that has been dealt with, and does not latch again.
 	AcceptedECC uint64 `json:"accepted_ecc,omitempty"`
 	// NextRecord is the first sequence number in the kernel's log that has not been dealt with.
@@ -48,6 +49,7 @@ func (c *Card) Cleared(latches map[string]Latch) (cleared Latch, fault string) {
 
 // after returns the latch as a reading leaves it.
 func (l Latch) after(r Reading, c *Card, p Policy) Latch {
+	wasClear := l.Reason == ""
 	for _, code := range r.Xids[c.UUID] {
 		l = l.afterXid(Xid{code, r.Time}, r.Time, p)
 	}
@@ -62,7 +64,10 @@ func (l Latch) after(r Reading, c *Card, p Policy) Latch {
 			l.NextRecord = max(l.NextRecord, x.Sequence+1)
 		}
 	}
-	return l.afterCount(c.Health.UncorrectedECC, r.Time)
+	if l = l.afterCount(c.Health.UncorrectedECC, r.Time); wasClear && l.Reason != "" {
+		l.Since = r.Time
+	}
+	return l
 }
 
 func (l Latch) afterXid(x Xid, now time.Time, p Policy) Latch {

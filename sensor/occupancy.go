@@ -34,7 +34,7 @@ func (c *Card) units() []unit {
 	units := make([]unit, len(c.Instances))
 	for i := range c.Instances {
 		in := &c.Instances[i]
-		units[i] = unit{c, in.UUID, profileWord(in.Profile), &in.Usage, &in.Standing}
+		units[i] = unit{c, in.UUID, in.Kind(), &in.Usage, &in.Standing}
 	}
 	return units
 }

@@ -129,7 +129,7 @@ func (s *Snapshot) offerSlices(o *Offer, t Terms) {
 		c := &s.Cards[i]
 		for _, in := range c.Instances {
 			if in.grantable() {
-				o.ShareBytes = max(o.ShareBytes, in.holds())
+				o.ShareBytes = max(o.ShareBytes, in.Holds())
 			}
 		}
 		switch {
@@ -163,7 +163,7 @@ func (c *Card) partLeft() float64 {
 }
 
 // capacity is the same whatever runs on the host, so that it can be written into the scheduler's books.
-func (s *Snapshot) capacity(p Policy) *Offer {
+func (s *Snapshot) capacity() *Offer {
 	working := s.cards(func(c *Card) bool { return c.State != Failed })
 	whole := s.cards(func(c *Card) bool { return c.State != Failed && !c.MIG })
 	o := &Offer{Cards: len(whole), PerSlot: len(whole), ByModel: s.countModels(whole), ByProfile: s.noInstances(), Figures: largest(working)}
@@ -172,12 +172,12 @@ func (s *Snapshot) capacity(p Policy) *Offer {
 		o.Models = models(working)
 	}
 	for _, c := range working {
-		if c.shareable(p) {
+		if c.Shareable {
 			o.ShareBytes += c.Memory.Total
 		}
 		for _, in := range c.Instances {
-			if o.ShareBytes += in.holds(); in.Profile != "" {
-				o.ByProfile[profileWord(in.Profile)]++
+			if o.ShareBytes += in.Holds(); in.Profile != "" {
+				o.ByProfile[in.Kind()]++
 			}
 		}
 	}

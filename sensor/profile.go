@@ -12,14 +12,14 @@ var (
 	notInName   = regexp.MustCompile(`[^a-z0-9.-]`)
 )
 
-// profileWord returns a MIG profile as part of a complex's name: 1g.10gb_me for 1g.10gb+me.
-func profileWord(profile string) string {
-	return notInName.ReplaceAllString(strings.ToLower(profile[:min(len(profile), maxModelLength)]), "_")
+// Kind returns the instance's profile as part of a complex's name: 1g.10gb_me for 1g.10gb+me.
+func (in Instance) Kind() string {
+	return notInName.ReplaceAllString(strings.ToLower(in.Profile[:min(len(in.Profile), maxModelLength)]), "_")
 }
 
-// holds returns the largest request that the instance serves. People ask for the size in a
+// Holds returns the largest request that the instance serves. People ask for the size in a
 // profile's name, which can overstate its memory.
-func (in Instance) holds() uint64 {
+func (in Instance) Holds() uint64 {
 	var named uint64
 	if match := profileSize.FindStringSubmatch(in.Profile); match != nil && in.Memory != nil {
 		named, _ = strconv.ParseUint(match[1], 10, 64) // the pattern admits only numbers that fit
@@ -34,7 +34,7 @@ func profiles(cards []Card, earlier []string) []string {
 	for i := range cards {
 		for _, in := range cards[i].Instances {
 			if in.Profile != "" {
-				words = append(words, profileWord(in.Profile))
+				words = append(words, in.Kind())
 			}
 		}
 	}

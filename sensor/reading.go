@@ -99,7 +99,7 @@ type Device struct {
 	Nearness  []Nearness `json:",omitempty"` // of each other card, by its index
 }
 
-// Spec is what does not change while the driver is loaded.
+// Spec is what seldom or never changes while the driver is loaded.
 type Spec struct {
 	Capability     *Capability `json:",omitempty"` // nvmlDeviceGetCudaComputeCapability
 	Cores          *int        `json:",omitempty"` // nvmlDeviceGetNumGpuCores
@@ -108,6 +108,7 @@ type Spec struct {
 	MemBusBits     *int        `json:",omitempty"` // nvmlDeviceGetMemoryBusWidth
 	Minor          *int        `json:",omitempty"` // nvmlDeviceGetMinorNumber
 	ECC            *bool       `json:",omitempty"` // nvmlDeviceGetEccMode
+	Display        *bool       `json:",omitempty"` // nvmlDeviceGetDisplayActive
 	SystemMemory   bool        `json:",omitempty"` // the operating system manages the card's memory
 }
 

@@ -33,7 +33,7 @@ func (c *Card) shareable(p Policy) bool {
 }
 
 func (c *Card) room(p Policy) uint64 {
-	if !c.shareable(p) || c.Stranger || len(c.Holders) >= p.MaxShares || c.State != Free && c.State != Shared {
+	if !c.Shareable || c.Stranger || len(c.Holders) >= p.MaxShares || c.State != Free && c.State != Shared {
 		return 0
 	}
 	return c.Memory.Total - min(c.sharedBytes(), c.Memory.Total)

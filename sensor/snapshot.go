@@ -45,19 +45,21 @@ type Holder struct {
 type Card struct {
 	Device
 	Standing
-	Tenants  []Tenant         `json:",omitempty"`
-	Model    string           `json:",omitempty"`
-	Score    *float64         `json:",omitempty"`
-	ScoreBy  Rate             `json:",omitempty"`
-	NUMA     *int             `json:",omitempty"`
-	Ordinal  *int             `json:",omitempty"` // CUDA's index under CUDA_DEVICE_ORDER=PCI_BUS_ID
-	Room     uint64           `json:",omitempty"` // bytes that a new share may take
-	Warnings []string         `json:",omitempty"`
-	LastXid  *Xid             `json:",omitempty"` // the latest that is a warning
-	FatalXid int              `json:",omitempty"` // the one that is latched
-	Xids     map[int]XidCount `json:",omitempty"` // by code
-	Drain    *Drain           `json:",omitempty"` // also while the card is failed
-	Latch    *Latch           `json:"-"`          // what the caller must now store for this card
+	Tenants   []Tenant         `json:",omitempty"`
+	Model     string           `json:",omitempty"`
+	Score     *float64         `json:",omitempty"`
+	ScoreBy   Rate             `json:",omitempty"`
+	NUMA      *int             `json:",omitempty"`
+	Ordinal   *int             `json:",omitempty"` // CUDA's index under CUDA_DEVICE_ORDER=PCI_BUS_ID
+	Room      uint64           `json:",omitempty"` // bytes that a new share may take
+	Shareable bool             `json:",omitempty"` // it could hold shares if it were free
+	Reported  *Figures         `json:"-"`          // for a card that is known only from a host's report, in place of its Spec
+	Warnings  []string         `json:",omitempty"`
+	LastXid   *Xid             `json:",omitempty"` // the latest that is a warning
+	FatalXid  int              `json:",omitempty"` // the one that is latched
+	Xids      map[int]XidCount `json:",omitempty"` // by code
+	Drain     *Drain           `json:",omitempty"` // also while the card is failed
+	Latch     *Latch           `json:"-"`          // what the caller must now store for this card
 }
 
 // Snapshot is a host's GPUs at one time. It is not changed once made.
@@ -91,9 +93,12 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	users := newOccupancy(s.Cards, claims.Jobs, p, previous)
 	for i := range s.Cards {
 		c := &s.Cards[i]
-		c.ScoreBy, c.Drain = p.ScoreBy, drainOf(c.Identity, claims.Drains)
+		c.ScoreBy, c.Drain = p.ScoreBy, c.drain(claims)
 		c.Score = p.score(c)
 		users.judgeCard(c)
+		if r.Driver.Status != OK {
+			c.keepTenants(before[c.Key()], claims.Jobs)
+		}
 		c.noteXids(r, p, before[c.Key()])
 		c.recall(before[c.Key()])
 		c.warn()
@@ -106,26 +111,27 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 		if state, reason, unfit := c.unfit(r, latch.Reason, claims, p); unfit {
 			c.withhold(state, reason)
 		}
+		c.Shareable = c.shareable(p)
 		c.Room = c.room(p)
 	}
 
 	s.Status, s.Reason = s.status(r, p)
 	s.Offer = s.offer(claims.Refusal.terms(r.Time))
 	if r.Driver.Status == OK && !p.Untrusted {
-		s.Capacity = s.capacity(p)
+		s.Capacity = s.capacity()
 	}
 	return s
 }
 
 // Recollection returns s with only what is still true at a later time: which cards there
-// are, and which were in use.
+// are, and who used them.
 func (s *Snapshot) Recollection() *Snapshot {
 	if s == nil {
 		return nil
 	}
 	kept := &Snapshot{Excluded: s.Excluded, Profiles: s.Profiles}
 	for _, c := range s.Cards {
-		kept.Cards = append(kept.Cards, Card{Device: Device{Index: c.Index, Identity: c.Identity}, Standing: Standing{InUse: c.InUse}, LastXid: c.LastXid})
+		kept.Cards = append(kept.Cards, Card{Device: Device{Index: c.Index, Identity: c.Identity}, Standing: Standing{InUse: c.InUse}, LastXid: c.LastXid, Tenants: c.Tenants})
 	}
 	return kept
 }

@@ -44,6 +44,19 @@ func (o occupancy) tenants(u unit) (tenants []Tenant) {
 	return tenants
 }
 
+// keepTenants is for when the driver names no process and no instance. Those who were there stay while their jobs live.
+func (c *Card) keepTenants(before *Card, jobs []Job) {
+	if before == nil {
+		return
+	}
+	for _, t := range before.Tenants {
+		known := slices.ContainsFunc(c.Tenants, func(now Tenant) bool { return now.Job == t.Job && now.UUID == t.UUID })
+		if !known && slices.ContainsFunc(jobs, func(j Job) bool { return j.ID == t.Job }) {
+			c.Tenants = append(c.Tenants, Tenant{Job: t.Job, Owner: t.Owner, UUID: t.UUID})
+		}
+	}
+}
+
 // Idle returns how long all of the card's tenants have been idle: 0 if it has none or one works, and nil if that is not known.
 func (c *Card) Idle() *time.Duration {
 	var shortest time.Duration

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -12,15 +13,25 @@ import (
 	"gpusensor/cmd/internal/gridengine/cluster"
 )
 
+// clusterFlags choose what cluster prints.
+type clusterFlags struct {
+	only       cluster.Filter
+	free       bool
+	by, layout string
+}
+
 func (a *app) clusterCommand() *cobra.Command {
-	var only cluster.Filter
-	layout := "table"
+	f := clusterFlags{by: "gpu", layout: "table"}
 	cmd := &cobra.Command{
-		Use:   "cluster",
-		Short: "List every GPU in the cell",
-		Long:  "Cluster shows what the hosts last told qmaster. Any user may run it, on a submit or an admin host.",
-		Args:  cobra.NoArgs,
+		Use:     "cluster",
+		Short:   "List every GPU in the cell, or what can be had now",
+		Long:    "Cluster shows what the hosts last told qmaster. Any user may run it, on a submit or an admin host.",
+		Example: "  gpusensor cluster --free\n  gpusensor cluster --by host --model a100",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			if f.free && f.only.Idle {
+				return usagef("--free and --idle do not go together")
+			}
 			cell, err := gridengine.Open()
 			if err != nil {
 				return err
@@ -29,29 +40,43 @@ func (a *app) clusterCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			inventory, err := cluster.Parse(out, only)
-			if len(inventory.Unnamed) > 0 {
-				defer warn("with per_device = false, these hosts do not say which of their cards are idle: " + strings.Join(inventory.Unnamed, " "))
-			}
-			switch {
-			case err != nil:
+			hosts, err := cluster.Read(out)
+			if err != nil {
 				return err
-			case layout == "json":
-				return json.NewEncoder(os.Stdout).Encode(inventory)
-			case len(inventory.Cards) > 0:
-				return inventory.WriteTable(os.Stdout)
-			case only.Idle:
-				fmt.Println("no host names an idle GPU")
-			case only.Model != "":
-				fmt.Printf("no host reports a GPU of model %q\n", only.Model)
-			default:
-				fmt.Println("no host reports a GPU (gpusensor doctor tells whether the cell is set up)")
 			}
-			return nil
+			return f.print(hosts)
 		},
 	}
-	cmd.Flags().StringVar(&only.Model, "model", "", "list only cards of model `M`")
-	cmd.Flags().BoolVar(&only.Idle, "idle", false, "list only cards that jobs hold, and have left idle for idle_after")
-	addChoice(cmd, &layout, "format", "what to print", "table", "json")
+	cmd.Flags().StringVar(&f.only.Model, "model", "", "list only cards of model `M`")
+	cmd.Flags().BoolVar(&f.only.Idle, "idle", false, "list only cards that jobs hold, and have left idle for idle_after")
+	cmd.Flags().BoolVar(&f.free, "free", false, "list what a job could have now, and how to ask for it")
+	addChoice(cmd, &f.by, "by", "what a row is for", "gpu", "host")
+	addChoice(cmd, &f.layout, "format", "what to print", "table", "json")
 	return cmd
+}
+
+func (f clusterFlags) print(hosts []cluster.Host) error {
+	inventory := cluster.List(hosts, f.only)
+	if len(inventory.Unnamed) > 0 {
+		defer warn("with per_device = false, these hosts do not say which of their cards are idle: " + strings.Join(inventory.Unnamed, " "))
+	}
+	var report interface{ WriteTable(io.Writer) error } = inventory
+	if f.by == "host" {
+		report = cluster.ListHosts(hosts, f.only, f.free)
+	} else if f.free {
+		report = cluster.ListFree(hosts, f.only)
+	}
+	switch {
+	case f.layout == "json":
+		return json.NewEncoder(os.Stdout).Encode(report)
+	case len(inventory.Cards) > 0:
+		return report.WriteTable(os.Stdout)
+	case f.only.Idle:
+		fmt.Println("no host names an idle GPU")
+	case f.only.Model != "":
+		fmt.Printf("no host reports a GPU of model %q\n", f.only.Model)
+	default:
+		fmt.Println("no host reports a GPU (gpusensor doctor tells whether the cell is set up)")
+	}
+	return nil
 }

@@ -25,14 +25,19 @@ const maxReasonLength = 1000
 
 func (a *app) drainCommand() *cobra.Command {
 	var reason string
+	var remote remoteFlags
 	cmd := &cobra.Command{
-		Use:               "drain GPU",
-		Short:             "Take a card out of scheduling",
-		Long:              "GPU is an index, a UUID, a bus id or \"all\". Running jobs are left alone, and the drain outlasts a reboot.",
-		Example:           `  gpusensor drain 3 --reason "fan rattles"`,
+		Use:   "drain GPU",
+		Short: "Take a card out of scheduling",
+		Long: `GPU is an index, a UUID, a bus id or "all". Running jobs are left alone, and the drain outlasts a reboot.
+With --host a manager can run it on any admin host, and GPU may be left out for all.`,
+		Example:           "  gpusensor drain 3 --reason \"fan rattles\"\n  gpusensor drain --host node7,@rack2 --reason \"new firmware\"",
 		Args:              oneCard,
 		ValidArgsFunction: completeCard,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("host") {
+				return remote.give(args, sensor.Order{Drain: sensor.Drain{Reason: reason}})
+			}
 			if len(reason) > maxReasonLength {
 				return usagef("--reason is longer than %d bytes", maxReasonLength)
 			}
@@ -44,13 +49,17 @@ func (a *app) drainCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "record `TEXT` as the reason")
+	remote.add(cmd)
 	return cmd
 }
 
 var completeCard = cobra.FixedCompletions([]string{"all"}, cobra.ShellCompDirectiveNoFileComp)
 
-func oneCard(_ *cobra.Command, args []string) error {
-	if len(args) != 1 {
+func oneCard(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("wait") && !cmd.Flags().Changed("host") {
+		return errors.New("--wait goes only with --host")
+	}
+	if len(args) > 1 || len(args) == 0 && !cmd.Flags().Changed("host") {
 		return errors.New(`name one GPU: an index, a UUID, a bus id or "all"`)
 	}
 	return nil
@@ -79,13 +88,18 @@ func drain(h *local.Host, which, reason string) error {
 }
 
 func (a *app) undrainCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "undrain GPU",
-		Short:             "Put a card back into scheduling, and clear a latched fault",
-		Long:              `GPU is an index, a UUID, a bus id or "all". A fault that the driver still shows is not cleared.`,
+	var remote remoteFlags
+	cmd := &cobra.Command{
+		Use:   "undrain GPU",
+		Short: "Put a card back into scheduling, and clear a latched fault",
+		Long: `GPU is an index, a UUID, a bus id or "all". A fault that the driver still shows is not cleared.
+With --host a manager can run it on any admin host, and GPU may be left out for all.`,
 		Args:              oneCard,
 		ValidArgsFunction: completeCard,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("host") {
+				return remote.give(args, sensor.Order{Undrain: true})
+			}
 			h, err := a.host()
 			if err != nil {
 				return err
@@ -93,6 +107,8 @@ func (a *app) undrainCommand() *cobra.Command {
 			return explainDenial(undrain(h, args[0]))
 		},
 	}
+	remote.add(cmd)
+	return cmd
 }
 
 func undrain(h *local.Host, which string) error {
@@ -117,7 +133,11 @@ func undrain(h *local.Host, which string) error {
 	if err != nil {
 		return err
 	}
+	var ordered []error
 	for i, c := range cards {
+		if c.Drain != nil && c.Drain.Ordered {
+			ordered = append(ordered, fmt.Errorf("gpu %d stays drained by an order in qmaster: on an admin host, run gpusensor undrain --host %s %[1]d", c.Index, h.Report.Host))
+		}
 		var done []string
 		if faults[i] != "" {
 			done = append(done, "fault cleared ("+format.Printable(faults[i])+")")
@@ -130,13 +150,13 @@ func undrain(h *local.Host, which string) error {
 				done = append(done, "drain ended")
 			}
 		}
-		fmt.Printf("%s: %s\n", describeCard(c), cmp.Or(strings.Join(slices.Compact(done), ", "), "no drain or latched fault to clear"))
+		fmt.Printf("%s: %s\n", describeCard(c), cmp.Or(strings.Join(slices.Compact(done), ", "), "no drain or latched fault to clear on this host"))
 		if c.Lost != "" && s.Driver.Status == sensor.OK {
 			fmt.Println("It stays failed: " + c.Lost)
 		}
 	}
 	refresh(h)
-	return nil
+	return errors.Join(ordered...)
 }
 
 // refresh lets the next command find a change. A sensor that does not hear finds it at its next reading.
@@ -161,7 +181,7 @@ func clearLatches(h *local.Host, cards []sensor.Card) (faults []string, err erro
 	return faults, latches.Save(h.Run())
 }
 
-func isAll(which string) bool { return strings.EqualFold(which, "all") }
+func isAll(which string) bool { return strings.EqualFold(which, sensor.AllCards) }
 
 func findCards(s *sensor.Snapshot, which string) (cards []sensor.Card, err error) {
 	var known []string
@@ -170,7 +190,7 @@ func findCards(s *sensor.Snapshot, which string) (cards []sensor.Card, err error
 			continue // a card that is only expected has no name to store a drain under
 		}
 		known = append(known, strconv.Itoa(c.Index))
-		if isAll(which) || which == strconv.Itoa(c.Index) || c.Is(which) {
+		if c.Named(which) {
 			cards = append(cards, c)
 		}
 	}

@@ -37,7 +37,7 @@ static const struct field gpu_fields[] = {
 	NUMBER(gpu, remap_failed), NUMBER(gpu, retire_pending), NUMBER(gpu, recovery),
 	NUMBER(gpu, clock_reasons), NUMBER(gpu, ring_stops), NUMBER(gpu, sram_threshold), NUMBER(gpu, fabric),
 	NUMBER(gpu, fabric_status), NUMBER(gpu, minor), NUMBER(gpu, nvlink), NUMBER(gpu, pcie_switch),
-	NUMBER(gpu, host_bridge), NUMBER(gpu, busy_watts), {0}};
+	NUMBER(gpu, host_bridge), NUMBER(gpu, busy_watts), NUMBER(gpu, display), {0}};
 
 static struct host host;
 

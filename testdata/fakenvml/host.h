@@ -27,7 +27,7 @@ struct trouble {
 struct gpu {
 	char name[TEXT], uuid[TEXT], bus[TEXT];
 	long exists, hidden, absent, lost, denied;
-	long cc, cores, sm_mhz, mem_mhz, bus_bits, mib, reserved, used, numa_memory;
+	long cc, cores, sm_mhz, mem_mhz, bus_bits, mib, reserved, used, numa_memory, display;
 	long util, mem_util, period_ms, duty, no_ring, ring_stops, temp, watts, busy_watts, fan, mode;
 	long corrected, uncorrected, remap_pending, remap_failed, retire_pending, recovery, clock_reasons;
 	long sram_threshold, fabric, fabric_status, mig;

@@ -251,6 +251,12 @@ nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensor
 	RETURN(out, c.gpu->temp);
 }
 
+nvmlReturn_t nvmlDeviceGetDisplayActive(nvmlDevice_t device, nvmlEnableState_t *out)
+{
+	ENTER_DEVICE;
+	RETURN(out, c.gpu->display ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED);
+}
+
 nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t *current, nvmlEnableState_t *pending)
 {
 	ENTER_DEVICE;

@@ -32,7 +32,7 @@ type candidate struct {
 }
 
 // lineUp keeps the order of priority.
-func lineUp(pending []gridengine.PendingJob, complexes gridengine.Complexes, settings config.Settings, s *sensor.Snapshot) (line []candidate) {
+func lineUp(pending []gridengine.Job, complexes gridengine.Complexes, settings config.Settings, s *sensor.Snapshot) (line []candidate) {
 	for _, job := range pending {
 		w, err := Interpret(socket.Applicant{Resources: withDefaults(job.Resources, complexes), Slots: job.Slots}, settings, s.Offer)
 		if cards := suitable(s, w); err == nil && !w.Empty() && len(w.Instances) == 0 && len(cards) >= max(w.Cards, 1) {

@@ -25,9 +25,9 @@ func twoCards(shared int) *sensor.Snapshot {
 
 // lineOf numbers the jobs from 1.
 func lineOf(s *sensor.Snapshot, requests ...string) []candidate {
-	var pending []gridengine.PendingJob
+	var pending []gridengine.Job
 	for i, text := range requests {
-		pending = append(pending, gridengine.PendingJob{Number: fmt.Sprint(i + 1), Slots: 1, Resources: resources(text)})
+		pending = append(pending, gridengine.Job{Number: fmt.Sprint(i + 1), Slots: 1, Resources: resources(text)})
 	}
 	return lineUp(pending, gridengine.Complexes{}, siteSettings(true), s)
 }

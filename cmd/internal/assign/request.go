@@ -20,7 +20,6 @@ const (
 	mostCards = 1 << 16
 	// tolerance lets .333 for each of 3 slots be one card.
 	tolerance = 0.01 + 1e-9
-	shareName = "gpu_share"
 )
 
 // nonsense is a request that no host could ever meet.
@@ -105,7 +104,7 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 	switch counts := isCount(res.Name, settings.Report); {
 	case amount == 0:
 		return false, nil
-	case res.Name == shareName:
+	case res.Name == format.ShareName:
 		if sane := amount > 0 && amount < 1<<62; !sane {
 			return true, fmt.Errorf("%s is not a size", res)
 		}

@@ -12,7 +12,7 @@ import (
 
 // NewScreen finds the consumables that stand for GPUs among a cell's complexes.
 func NewScreen(complexes gridengine.Complexes, names format.Options) spool.Screen {
-	s := spool.Screen{Names: []string{shareName}, Consumable: names.Consumable}
+	s := spool.Screen{Names: []string{format.ShareName}, Consumable: names.Consumable}
 	if s.Consumable != "" {
 		s.Names = append(s.Names, names.Consumable, format.PerSlotName)
 	}

@@ -51,7 +51,7 @@ func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *
 			out, _ := cell.Run("qstat", "-j", number, "-xml")
 			p := gridengine.ParseProspects(out, time.Now())
 			p.Reserves = p.Reserves && scheduler.Get("max_reservation") != "0"
-			job := pending[slices.IndexFunc(pending, func(job gridengine.PendingJob) bool { return job.Number == number })]
+			job := pending[slices.IndexFunc(pending, func(job gridengine.Job) bool { return job.Number == number })]
 			p.HeldBack = p.HeldBack || !cell.CouldRun(job, settings.Report.Host)
 			return p
 		}

@@ -62,7 +62,7 @@ func Start(source config.Source, origin store.Origin, observe func(*View)) *Daem
 	j.server = socket.NewServer(func() []byte { return d.Current().look() })
 	j.post = func(v *View) {
 		d.view.Store(v)
-		if v.Snapshot.Driver.Status != sensor.Starting {
+		if v.Snapshot.Driver.Status != sensor.Starting && j.heard {
 			markRead()
 		}
 		if observe != nil {

@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine/orders"
 	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/kernellog"
 	"gpusensor/cmd/internal/local"
@@ -46,6 +47,7 @@ type judge struct {
 	orders   []socket.Order // waiting for a reading
 
 	cell
+	drains
 	guests
 	fencing
 	metering
@@ -60,9 +62,12 @@ type judge struct {
 
 func (j *judge) scheduled() bool { return j.origin != store.Origin{} }
 
+func (j *judge) inCell() bool { return j.origin.Spool != "" && j.origin.Common != "" }
+
 func (j *judge) run(ctx context.Context) {
 	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
 	j.survey, j.surveyed = new(assign.Survey), make(chan *assign.Survey, 1)
+	j.fetched, j.heard = make(chan fetch, 1), !j.inCell()
 	j.recorder.Spool, j.recorder.Warn = j.origin.Spool, func(what string, reason error) { j.log.Warn(what, "reason", reason) }
 	defer j.recorder.Close()
 	for ctx.Err() == nil {
@@ -96,6 +101,8 @@ func (j *judge) step(ctx context.Context) {
 		j.take(result)
 	case survey := <-j.surveyed:
 		j.learn(survey)
+	case f := <-j.fetched:
+		j.hear(f)
 	case <-j.guestTimer:
 		j.lookForGuests()
 	case <-j.watch:
@@ -120,6 +127,9 @@ func (j *judge) tick() {
 	j.warning = cmp.Or(local.Distrust("run_dir is not used", run.Make()), local.Distrust("the log goes to syslog", j.settings.CheckLog()))
 	if j.origin.Spool != "" {
 		j.followCell()
+	}
+	if j.inCell() {
+		j.fetchOrders()
 	}
 	if j.fenceErr != nil {
 		j.warning = cmp.Or(j.warning, "jobs are not fenced: "+j.unfenced())
@@ -169,6 +179,7 @@ func (j *judge) take(result worker.Result) {
 	if time.Since(result.Time) > j.settings.Interval+j.settings.Timeout {
 		j.decide(overdue(j.settings, result.Bus))
 	}
+	j.obey()
 	// A failure settles every order, and a reading those that came before it began.
 	settles := func(order socket.Order) bool {
 		status := result.Driver.Status
@@ -189,6 +200,7 @@ func (j *judge) decide(r sensor.Reading) {
 		if claims = local.Claims(j.settings, j.origin.Spool, &j.latches, &j.jobs); claims.Unreadable == "" {
 			j.claims = &claims
 		}
+		claims.Orders = j.ordered
 		var err error
 		r.Logged, err = j.kernel.Xids(j.settings.Trust, j.settings.SysfsRoot)
 		j.log.trouble("cannot read the kernel's log, so some fatal Xids go unseen", err)
@@ -210,6 +222,10 @@ func (j *judge) publish() {
 	settings, terms := j.settings, j.refusals.Terms()
 	settings.Report.Shepherds, settings.Report.Unfenced, settings.Report.Records = j.shepherds, j.unfenced(), j.recorder.Status()
 	terms.Waiting, terms.KeepFor = j.demand.Waiting, j.demand.KeepFor
+	settings.Report.Orders = orders.Receipts(j.ordered, j.snapshot)
+	if !j.heard && len(j.snapshot.Cards) > 0 {
+		terms.Trouble = "qmaster has not yet said whether a card is drained"
+	}
 	j.view = newView(settings, store.Published{
 		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
 		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Refusals: j.refused, Snapshot: *j.snapshot,
@@ -221,6 +237,7 @@ func (j *judge) publish() {
 // record writes down what has been published. Nothing waits for it, and nothing is lost if it fails.
 func (j *judge) record() {
 	j.log.changes(j.snapshot)
+	j.saveOrders()
 	err := j.latches.Save(j.settings.Run())
 	if err == nil && j.pause.Reading() != nil && store.LoadPause(j.settings.Run()) == nil {
 		err = store.SavePause(j.settings.Run(), *j.pause)

@@ -71,6 +71,14 @@ func (c *Cell) Locate(name string) (string, error) {
 	return "", fmt.Errorf("no Grid Engine cell: %s is neither in PATH nor under %s/bin", name, c.Root())
 }
 
+type unreachable struct{ error }
+
+// Unreachable reports whether err is that of a command which qmaster has not answered.
+func Unreachable(err error) bool {
+	_, is := errors.AsType[unreachable](err)
+	return is
+}
+
 // Run runs one of the cell's commands, with no shell, and returns its output.
 func (c *Cell) Run(name string, args ...string) (string, error) {
 	path, err := c.Locate(name)
@@ -91,9 +99,9 @@ func (c *Cell) Run(name string, args ...string) (string, error) {
 	said := strings.Join(strings.Fields(cmp.Or(stderr.String(), stdout.String(), err.Error())), " ")
 	switch {
 	case ctx.Err() != nil:
-		return "", fmt.Errorf("qmaster did not answer %s within %v", command, c.Timeout)
+		return "", unreachable{fmt.Errorf("qmaster did not answer %s within %v", command, c.Timeout)}
 	case strings.Contains(said, "commlib error"), strings.Contains(said, "unable to contact qmaster"):
-		return "", fmt.Errorf("cannot reach qmaster: %s: %s", command, said)
+		return "", unreachable{fmt.Errorf("cannot reach qmaster: %s: %s", command, said)}
 	}
 	return "", fmt.Errorf("%s: %s", command, said)
 }
@@ -135,39 +143,55 @@ func (c *Cell) Complexes() (Complexes, error) {
 }
 
 // Pending returns the jobs that wait to be scheduled.
-func (c *Cell) Pending(complexes Complexes) ([]PendingJob, error) {
+func (c *Cell) Pending(complexes Complexes) ([]Job, error) {
 	out, err := c.Run("qstat", "-u", "*", "-s", "p", "-r", "-xml")
 	if err != nil {
 		return nil, err
 	}
-	return ParsePending(out, complexes)
+	jobs, err := ParseJobs(out, complexes)
+	return slices.DeleteFunc(jobs, func(j Job) bool { return strings.ContainsAny(j.State, "hE") }), err
 }
 
 // staticLoad matches the load values that qselect takes into account. It finds no queue for a request for any other.
 var staticLoad = regexp.MustCompile(`^(arch|num_proc|m_.*|(mem|swap|virtual)_total)$`)
 
 // CouldRun reports whether a host would have a queue for a job once it is empty, leaving aside what changes with its load.
-func (c *Cell) CouldRun(job PendingJob, host string) bool {
-	out, _ := c.Show("-se", []string{host, "global"})
+func (c *Cell) CouldRun(job Job, host string) bool {
+	queues, _ := c.Select(c.WithoutLoads(job, host))
+	return slices.ContainsFunc(queues, func(queue string) bool { return SameHost(HostOf(queue), host) })
+}
+
+// WithoutLoads drops the job's requests for what is only a load value on a host, which Select cannot judge.
+func (c *Cell) WithoutLoads(job Job, host string) Job {
+	hosts, _ := c.ExecHosts([]string{host, "global"})
 	var load, fixed Object
-	for _, o := range ParseObjects(out, "hostname") {
-		load, fixed = append(load, ParseList(o.Get("load_values"), ",")...), append(fixed, ParseList(o.Get("complex_values"), ",")...)
+	for _, h := range hosts {
+		load, fixed = append(load, h.Load...), append(fixed, h.Fixed...)
 	}
-	args := []string{"-U", job.Owner}
-	for _, r := range job.Resources {
-		if load.Get(r.Name) == "" || fixed.Get(r.Name) != "" || staticLoad.MatchString(r.Name) {
-			args = append(args, "-l", r.String())
-		}
-	}
-	if len(job.Queues) > 0 {
-		args = append(args, "-q", strings.Join(job.Queues, ","))
+	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), func(r Resource) bool {
+		return load.Get(r.Name) != "" && fixed.Get(r.Name) == "" && !staticLoad.MatchString(r.Name)
+	})
+	return job
+}
+
+// Select returns the queue instances whose configuration admits a job, whatever their state and load.
+func (c *Cell) Select(job Job) ([]string, error) {
+	args := job.Options()
+	if job.Owner != "" {
+		args = append(args, "-U", job.Owner)
 	}
 	if job.PE != "" {
 		args = append(args, "-pe", job.PE)
 	}
-	out, _ = c.Run("qselect", args...) // which fails if there is none
-	return slices.ContainsFunc(strings.Fields(out), func(queue string) bool { return SameHost(queue[strings.IndexByte(queue, '@')+1:], host) })
+	out, err := c.Run("qselect", args...)
+	if Unreachable(err) { // it also fails if there is none
+		return nil, err
+	}
+	return strings.Fields(out), nil
 }
+
+// HostOf returns the host of a queue instance.
+func HostOf(queue string) string { return queue[strings.IndexByte(queue, '@')+1:] }
 
 // Placed returns the jobs that have been sent to a host.
 func (c *Cell) Placed(host string) ([]Placed, error) {
@@ -184,5 +208,5 @@ func (c *Cell) HostsWith(name, value, other string) ([]HostStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ParseHostStatus(out, "")
+	return ParseHostStatus(out)
 }

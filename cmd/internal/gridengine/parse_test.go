@@ -73,9 +73,9 @@ func TestParseHardRequests(t *testing.T) {
 }
 
 func TestParseHostStatus(t *testing.T) {
-	got, err := ParseHostStatus(hostXML, "gpu")
+	got, err := ParseHostStatus(hostXML)
 	require.NoError(t, err)
-	require.Equal(t, []HostStatus{{"n1", Object{{"gpu", "2.000000"}}, true}}, got)
+	require.Equal(t, []HostStatus{{"n1", Object{{"gpu", "2.000000"}}, true, []string{"gpu"}, []Queue{{Name: "q", State: "au"}}}}, got)
 }
 
 func TestPatterns(t *testing.T) {
@@ -139,6 +139,6 @@ func FuzzXML(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 		_, _ = ParseHardRequests(text)
-		_, _ = ParseHostStatus(text, "")
+		_, _ = ParseHostStatus(text)
 	})
 }

@@ -3,6 +3,7 @@ package gridengine
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,27 +11,58 @@ import (
 	"gpusensor/cmd/internal/config"
 )
 
-// PendingJob is a job that the scheduler could start.
-type PendingJob struct {
+// Job is a job as qstat lists it, or one that is about to be submitted.
+type Job struct {
 	Number    string
+	State     string
 	Slots     int
+	MostSlots int // of a parallel job's range
 	Resources []Resource
 	Owner     string
 	Queues    []string // its hard -q
 	PE        string
 }
 
-// ParsePending reads the output of qstat -s p -r -xml, which comes in the order of priority.
-func ParsePending(text string, complexes Complexes) (jobs []PendingJob, err error) {
+// Options returns the job's -l and -q.
+func (j Job) Options() (args []string) {
+	for _, r := range j.Resources {
+		args = append(args, "-l", r.Name+"="+r.Text)
+	}
+	if len(j.Queues) > 0 {
+		args = append(args, "-q", strings.Join(j.Queues, ","))
+	}
+	return args
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
+
+// SetRange reads the slots of a -pe option, such as 4, 2-8 or 2-.
+func (j *Job) SetRange(text string) {
+	const unbounded = 9999999 // as Grid Engine has it
+	j.Slots, j.MostSlots = unbounded, 1
+	for _, number := range digits.FindAllString(text, -1) {
+		n, _ := strconv.Atoi(number) // too many digits give the largest
+		j.Slots, j.MostSlots = max(min(j.Slots, n), 1), min(max(j.MostSlots, n), unbounded)
+	}
+	if j.Slots > j.MostSlots || strings.HasPrefix(text, "-") {
+		j.Slots = 1
+	}
+	if strings.HasSuffix(text, "-") {
+		j.MostSlots = unbounded
+	}
+}
+
+// ParseJobs reads the pending jobs in the output of qstat -r -xml, which come in the order of priority.
+func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 	var document struct {
 		Jobs []struct {
 			Number string   `xml:"JB_job_number"`
 			State  string   `xml:"state"`
-			Slots  int      `xml:"slots"`
 			Owner  string   `xml:"JB_owner"`
 			Queues []string `xml:"hard_req_queue"`
 			PE     struct {
-				Name string `xml:"name,attr"`
+				Name  string `xml:"name,attr"`
+				Range string `xml:",chardata"`
 			} `xml:"requested_pe"`
 			Requests []struct {
 				Name string `xml:"name,attr"`
@@ -42,10 +74,8 @@ func ParsePending(text string, complexes Complexes) (jobs []PendingJob, err erro
 		return nil, fmt.Errorf("qstat printed broken XML: %w", err)
 	}
 	for _, j := range document.Jobs {
-		if strings.ContainsAny(j.State, "hE") {
-			continue
-		}
-		job := PendingJob{Number: j.Number, Slots: max(j.Slots, 1), Owner: j.Owner, Queues: j.Queues, PE: j.PE.Name}
+		job := Job{Number: j.Number, State: j.State, Owner: j.Owner, Queues: j.Queues, PE: j.PE.Name}
+		job.SetRange(j.PE.Range)
 		for _, r := range j.Requests {
 			job.Resources = append(job.Resources, complexes.Resource(r.Name, r.Text))
 		}
@@ -56,18 +86,21 @@ func ParsePending(text string, complexes Complexes) (jobs []PendingJob, err erro
 
 // Prospects is what decides whether it helps a pending job to keep cards for it.
 type Prospects struct {
-	Reserves bool // it has -R y
-	HeldBack bool // by its start time, or by a quota if the scheduler says why jobs wait
+	Reserves bool      // it has -R y
+	Start    time.Time // its -a, if that is yet to come
+	HeldBack bool      // by its start time, or by a quota if the scheduler says why jobs wait
 }
 
 var startTime = regexp.MustCompile(`<JB_execution_time>([0-9]{1,10})`) // in seconds, or with further digits in less
 
 // ParseProspects reads the output of qstat -j ID -xml.
 func ParseProspects(text string, now time.Time) Prospects {
-	p := Prospects{strings.Contains(text, "<JB_reserve>true<"), strings.Contains(text, "<MES_message>cannot run because it exceeds limit")}
+	p := Prospects{Reserves: strings.Contains(text, "<JB_reserve>true<"), HeldBack: strings.Contains(text, "<MES_message>cannot run because it exceeds limit")}
 	if match := startTime.FindStringSubmatch(text); match != nil {
 		seconds, _ := strconv.ParseInt(match[1], 10, 64) // the pattern admits only numbers that fit
-		p.HeldBack = p.HeldBack || seconds > now.Unix()
+		if seconds > now.Unix() {
+			p.Start, p.HeldBack = time.Unix(seconds, 0), true
+		}
 	}
 	return p
 }
@@ -78,8 +111,32 @@ func (c Complexes) Resource(name, text string) Resource {
 	r.Number, _ = ParseNumber(text)
 	if columns := strings.Fields(c.Rows.Get(name)); len(columns) > 0 {
 		r.Consumable = map[string]int{"YES": perSlot, "JOB": perJob, "HOST": perHost}[columns[ColumnConsumable]]
+		if columns[ColumnType] == "CSTRING" {
+			r.Type = caseless
+		}
 	}
 	return r
+}
+
+// Requests reads the argument of -l. A name may be a shortcut, and the last value for it counts.
+func (c Complexes) Requests(list string) (resources []Resource) {
+	var requests Object
+	for item := range strings.SplitSeq(list, ",") {
+		name, text, valued := strings.Cut(strings.TrimSpace(item), "=")
+		if at := slices.IndexFunc(c.Rows, func(row Attribute) bool { return strings.Fields(row.Value)[ColumnShortcut] == name }); at >= 0 {
+			name = c.Rows[at].Name
+		}
+		if !valued {
+			text = "TRUE"
+		}
+		if name != "" {
+			requests = requests.With(name, text)
+		}
+	}
+	for _, r := range requests {
+		resources = append(resources, c.Resource(r.Name, r.Value))
+	}
+	return resources
 }
 
 // Defaults returns what the scheduler debits for a job that does not ask for it.

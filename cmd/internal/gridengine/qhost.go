@@ -17,6 +17,42 @@ type HostStatus struct {
 	Values Object // those that have a complex; sizes are rounded
 	// Unheard is set when qmaster has lost touch with execd, whose last values may linger.
 	Unheard bool
+	// Booked names the consumables whose value is what the scheduler's books leave, and not a lower load value.
+	Booked []string
+	Queues []Queue
+}
+
+// Queue is a queue instance.
+type Queue struct {
+	Name, State string
+	Used, Slots int
+}
+
+func (q *Queue) set(name, value string) {
+	switch name {
+	case "state_string":
+		q.State = value
+	case "slots_used":
+		q.Used, _ = strconv.Atoi(value)
+	case "slots":
+		q.Slots, _ = strconv.Atoi(value)
+	}
+}
+
+// Trouble says why the queue instance takes no job now, or returns "".
+func (q Queue) Trouble() string {
+	for _, state := range []Attribute{
+		{"u", "is out of touch"}, {"E", "is in error"}, {"d", "is disabled"}, {"D", "is disabled by its calendar"},
+		{"sSCA", "is suspended"}, {"a", "is in load alarm"}, {"co", "is misconfigured"},
+	} {
+		if strings.ContainsAny(q.State, state.Name) {
+			return state.Value
+		}
+	}
+	if q.Used >= q.Slots {
+		return "is full"
+	}
+	return ""
 }
 
 // SameHost reports whether two names are those of one host. One of them may be short.
@@ -27,10 +63,10 @@ func SameHost(a, b string) bool {
 	return strings.EqualFold(a, b[:len(a)]) && (len(a) == len(b) || b[len(a)] == '.' && !strings.Contains(a, "."))
 }
 
-// ParseHostStatus keeps the values whose names begin with prefix.
-func ParseHostStatus(text, prefix string) (hosts []HostStatus, err error) {
+// ParseHostStatus reads the output of qhost -F -q -xml.
+func ParseHostStatus(text string) (hosts []HostStatus, err error) {
 	d := newDecoder(text)
-	var element, name string
+	var element, name, dominance string
 	for {
 		token, err := d.RawToken()
 		if errors.Is(err, io.EOF) {
@@ -40,14 +76,11 @@ func ParseHostStatus(text, prefix string) (hosts []HostStatus, err error) {
 		}
 		switch t := token.(type) {
 		case xml.StartElement:
-			element, name = t.Name.Local, ""
-			for _, a := range t.Attr {
-				if a.Name.Local == "name" {
-					name = a.Value
-				}
-			}
-			if element == "host" {
+			element, name, dominance = t.Name.Local, attribute(t, "name"), attribute(t, "dominance")
+			if last := len(hosts) - 1; element == "host" {
 				hosts = append(hosts, HostStatus{Name: name})
+			} else if element == "queue" && last >= 0 {
+				hosts[last].Queues = append(hosts[last].Queues, Queue{Name: name})
 			}
 		case xml.EndElement:
 			element = ""
@@ -56,15 +89,28 @@ func ParseHostStatus(text, prefix string) (hosts []HostStatus, err error) {
 				continue
 			}
 			switch h := &hosts[len(hosts)-1]; {
-			case element == "resourcevalue" && strings.HasPrefix(name, prefix):
-				h.Values = append(h.Values, Attribute{name, string(t)})
+			case element == "resourcevalue":
+				if h.Values = append(h.Values, Attribute{name, string(t)}); strings.HasSuffix(dominance, "c") {
+					h.Booked = append(h.Booked, name)
+				}
 			case element == "hostvalue" && (name == "load_avg" || name == "np_load_avg"):
 				h.Unheard = h.Unheard || string(t) == "-"
-			case element == "queuevalue" && name == "state_string":
-				h.Unheard = h.Unheard || strings.Contains(string(t), "u")
+			case element == "queuevalue" && len(h.Queues) > 0:
+				q := &h.Queues[len(h.Queues)-1]
+				q.set(name, string(t))
+				h.Unheard = h.Unheard || strings.Contains(q.State, "u")
 			}
 		}
 	}
+}
+
+func attribute(element xml.StartElement, name string) string {
+	for _, a := range element.Attr {
+		if a.Name.Local == name {
+			return a.Value
+		}
+	}
+	return ""
 }
 
 // Placed is a job as it lies on one host.

@@ -26,6 +26,9 @@ const (
 	perHost
 )
 
+// caseless is the Type of a CSTRING.
+const caseless = 6
+
 func (r Resource) String() string {
 	if r.Default {
 		return r.Name + "=" + r.Text + " (the default)"
@@ -34,7 +37,7 @@ func (r Resource) String() string {
 }
 
 // IgnoresCase reports whether the complex is a CSTRING.
-func (r Resource) IgnoresCase() bool { return r.Type == 6 }
+func (r Resource) IgnoresCase() bool { return r.Type == caseless }
 
 // PerSlot reports whether the request counts once for each slot.
 func (r Resource) PerSlot() bool { return r.Consumable == perSlot }

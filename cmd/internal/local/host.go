@@ -128,6 +128,9 @@ func (h *Host) Decide(r sensor.Reading) *sensor.Snapshot {
 		jobs.Recall(h.Latest.Holdings)
 	}
 	claims := Claims(h.Settings, h.Spool, new(store.Latches), &jobs)
+	if h.Spool != "" {
+		claims.Orders, _ = store.LoadOrders(h.State())
+	}
 	// The sensor may hold latches that it could not store.
 	if h.Running {
 		maps.Copy(claims.Latches, h.Latest.Latches)

@@ -19,14 +19,14 @@ func host(name, load string, values ...string) string {
 }
 
 func TestHostsWithoutPerCardValues(t *testing.T) {
-	inv, err := Parse(host("cpu", "0.1", "gpu_status=no_gpu", "gpu_total=0.000000")+
-		host("terse", "0.1", "gpu_status=degraded", "gpu_total=2.000000", "gpu.t4=0.000000", "gpu_capacity=gpu=1;gpu.t4=1")+
-		host("dead", "-", "gpu_total=1.000000", "gpu.a100=1.000000"), Filter{})
+	hosts, err := Read(host("cpu", "0.1", "gpu_status=no_gpu", "gpu_total=0.000000") +
+		host("terse", "0.1", "gpu_status=degraded", "gpu_total=2.000000", "gpu.t4=0.000000", "gpu_capacity=gpu=1;gpu.t4=1") +
+		host("dead", "-", "gpu_total=1.000000", "gpu.a100=1.000000"))
 	require.NoError(t, err)
 	require.Equal(t, []Card{
 		{Host: "terse", Status: "degraded", Model: "t4"}, {Host: "terse", Status: "degraded"},
 		{Host: "dead", Status: silent, Model: "a100", State: silent},
-	}, inv.Cards)
+	}, List(hosts, Filter{}).Cards)
 }
 
 // BenchmarkThousandHosts is all that the command does besides waiting for qhost.
@@ -43,8 +43,9 @@ func BenchmarkThousandHosts(b *testing.B) {
 	}
 	qhost := strings.Repeat(host("node.example.org", "0.1", values...), 1000)
 	for b.Loop() {
-		inv, err := Parse(qhost, Filter{})
+		hosts, err := Read(qhost)
 		require.NoError(b, err)
+		inv := List(hosts, Filter{})
 		require.Len(b, inv.Cards, 8000)
 		require.NoError(b, inv.WriteTable(io.Discard))
 	}

@@ -61,7 +61,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	}
 	if len(d.findings) == 0 {
 		fmt.Fprintf(out, "no problem found: %d of %d hosts have GPUs\n", len(having(s.hosts, (*host).hasCards)), len(s.hosts))
-	} else if err := c.checkManager(false); err != nil {
+	} else if err := c.CheckManager(false); err != nil {
 		fmt.Fprintf(out, "Mending needs manager rights, and %v\n", format.Printable(err.Error()))
 	}
 	return len(d.findings) > 0, nil

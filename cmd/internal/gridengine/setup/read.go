@@ -41,13 +41,9 @@ func readHosts(cell *gridengine.Cell) (hosts []*host, err error) {
 	if err != nil {
 		return nil, err
 	}
-	out, err := cell.Show("-se", names)
-	for _, o := range gridengine.ParseObjects(out, "hostname") {
-		hosts = append(hosts, &host{
-			name: o.Get("hostname"), conf: o.Get("hostname"),
-			load:  gridengine.ParseList(o.Get("load_values"), ","),
-			fixed: gridengine.ParseList(o.Get("complex_values"), ","),
-		})
+	found, err := cell.ExecHosts(names)
+	for _, h := range found {
+		hosts = append(hosts, &host{name: h.Name, conf: h.Name, load: h.Load, fixed: h.Fixed})
 	}
 	return hosts, err
 }
@@ -147,14 +143,10 @@ func (s *site) readParallel(cell *gridengine.Cell) error {
 	return err
 }
 
-func (s *site) readRest(cell *gridengine.Cell) error {
+func (s *site) readRest(cell *gridengine.Cell) (err error) {
 	s.quotas, _ = cell.Run("qconf", "-srqs") // which fails if there is none
-	for _, option := range []string{"-sh", "-ss"} {
-		names, err := cell.List(option)
-		if err != nil {
-			return err
-		}
-		s.clients = append(s.clients, names...)
+	if s.clients, err = cell.Clients(); err != nil {
+		return err
 	}
 	out, err := cell.Run("qconf", "-ssconf")
 	s.add(kindScheduler, "", gridengine.ParseObject(out))

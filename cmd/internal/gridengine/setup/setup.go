@@ -91,10 +91,10 @@ func Run(o Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.checkManager(r.Apply), r.loadNames(), r.findBinary()); err != nil {
+	if err := cmp.Or(c.CheckManager(r.Apply), r.loadNames(), r.findBinary()); err != nil {
 		return err
 	}
-	if r.Hosts, err = c.expandGroups(r.Hosts); err != nil {
+	if r.Hosts, err = c.ExpandGroups(r.Hosts); err != nil {
 		return err
 	}
 	return r.setUp()

@@ -12,7 +12,7 @@ import (
 func Undo(o Options, out io.Writer) error {
 	r, c, err := begin(o, out)
 	if err == nil {
-		err = c.checkManager(r.Apply)
+		err = c.CheckManager(r.Apply)
 	}
 	if err != nil {
 		return err

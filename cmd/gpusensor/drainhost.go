@@ -1,0 +1,45 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/orders"
+	"gpusensor/sensor"
+)
+
+// remoteFlags turn drain and undrain into an order for other hosts.
+type remoteFlags struct {
+	hosts []string
+	wait  duration
+}
+
+func (r *remoteFlags) add(cmd *cobra.Command) {
+	r.wait = duration(2 * time.Minute) // a sensor's look at qmaster and two load reports, at the default intervals
+	cmd.Flags().StringSliceVar(&r.hosts, "host", nil, "act through qmaster on the hosts and @hostgroups in this comma-separated `LIST`")
+	cmd.Flags().Var(&r.wait, "wait", "how long to wait for those hosts to confirm")
+}
+
+func (r *remoteFlags) give(args []string, o sensor.Order) error {
+	if o.Card = sensor.AllCards; len(args) > 0 && !strings.EqualFold(args[0], sensor.AllCards) {
+		o.Card = args[0]
+	}
+	switch {
+	case len(r.hosts) == 0:
+		return usagef("--host names no host")
+	case !orders.IsCard(o.Card):
+		return usagef(`%.100q is not an index, a UUID, a bus id or "all"`, o.Card)
+	case len(o.Reason) > orders.MaxReason:
+		return usagef("with --host, --reason may have at most %d bytes", orders.MaxReason)
+	}
+	cell, err := gridengine.Open()
+	if err != nil {
+		return err
+	}
+	o.By, o.Time = operator(), time.Now()
+	return orders.Give(cell, r.hosts, o, time.Duration(r.wait), os.Stdout)
+}

@@ -1,0 +1,81 @@
+package orders
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/format"
+)
+
+const (
+	global = "global"
+	// lease is how long a lock must stay the same for its holder to count as dead.
+	lease    = 15 * time.Second
+	lockWait = 8 * lease
+	retry    = 100 * time.Millisecond
+)
+
+// Locked runs a change to one host's complex_values while no other gpusensor in the cell does. qconf cannot
+// change a value only if it is still the same, but it can add one only if there is none, so the lock is a
+// gpu_drain on the host "global". change must call held just before it writes.
+func Locked(cell *gridengine.Cell, change func(held func() error) error) error {
+	token := "lock:" + rand.Text()
+	began, err := lock(cell, token)
+	if err != nil {
+		return err
+	}
+	held := func() error {
+		if time.Since(began) > lease/2 {
+			return errors.New("qmaster is too slow for the change to be safe: try again")
+		}
+		return nil
+	}
+	err = change(held)
+	if holder, _ := valueOf(cell, global); holder == token {
+		_ = set(cell, global, "") // one that stays is taken over
+	}
+	return err
+}
+
+// lock returns a time from before it took the lock.
+func lock(cell *gridengine.Cell, token string) (time.Time, error) {
+	var holder string
+	var heldSince time.Time
+	for deadline := time.Now().Add(lockWait); time.Now().Before(deadline); time.Sleep(retry) {
+		began, takeOver := time.Now(), holder != "" && time.Since(heldSince) > lease
+		if takeOver {
+			if err := set(cell, global, token); err != nil {
+				return began, err
+			}
+			time.Sleep(20 * retry) // of several that take it over together, the last wins
+		} else if _, err := cell.Run("qconf", "-aattr", "exechost", "complex_values", format.DrainName+"="+token, global); err != nil {
+			return began, err
+		}
+		now, err := valueOf(cell, global)
+		if err != nil || now == token {
+			return began, err
+		}
+		if now != holder {
+			holder, heldSince = now, time.Now()
+		}
+	}
+	return time.Time{}, fmt.Errorf("other managers have been changing drains for %v: try again", lockWait)
+}
+
+func valueOf(cell *gridengine.Cell, host string) (string, error) {
+	h, err := cell.ExecHost(host)
+	return h.Fixed.Get(format.DrainName), err
+}
+
+// set with "" removes the value.
+func set(cell *gridengine.Cell, host, value string) error {
+	option, item := "-mattr", format.DrainName+"="+value
+	if value == "" {
+		option, item = "-dattr", format.DrainName
+	}
+	_, err := cell.Run("qconf", option, "exechost", "complex_values", item, host)
+	return err
+}
