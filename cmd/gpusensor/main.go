@@ -78,7 +78,8 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.historyCommand(),
-		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.envCommand(), a.shepherdCommand(), a.prologCommand(), a.condorCommand())
+		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.whyCommand(),
+		a.envCommand(), a.jsvCommand(), a.shepherdCommand(), a.prologCommand(), a.condorCommand())
 	return root
 }
 

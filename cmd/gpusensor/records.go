@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine/setup"
 	"gpusensor/cmd/internal/usage"
 )
@@ -25,11 +26,16 @@ func (m *moment) Set(text string) (err error) {
 	return err
 }
 
-// records opens the folder that the cell's hosts write to.
-func (a *app) records() (*usage.Folder, error) {
+// cellSettings returns those that the cell's hosts use, unless others are named.
+func (a *app) cellSettings() (config.Settings, error) {
 	src := a.source()
 	src.Path = cmp.Or(src.Path, setup.HostSettings())
-	settings, err := src.Load()
+	return src.Load()
+}
+
+// records opens the folder that the cell's hosts write to.
+func (a *app) records() (*usage.Folder, error) {
+	settings, err := a.cellSettings()
 	if err != nil {
 		return nil, err
 	}

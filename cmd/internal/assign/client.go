@@ -77,7 +77,7 @@ func (c *client) applicant() (a socket.Applicant, err error) {
 	if err == nil && c.screen.Defaults {
 		var complexes gridengine.Complexes
 		complexes, err = c.cell.Complexes()
-		a.Resources = withDefaults(a.Resources, complexes)
+		a.Resources = complexes.WithDefaults(a.Resources)
 	}
 	if err == nil {
 		a.Slots, a.Spread, err = c.task.Slots()

@@ -34,7 +34,7 @@ type candidate struct {
 // lineUp keeps the order of priority.
 func lineUp(pending []gridengine.Job, complexes gridengine.Complexes, settings config.Settings, s *sensor.Snapshot) (line []candidate) {
 	for _, job := range pending {
-		w, err := Interpret(socket.Applicant{Resources: withDefaults(job.Resources, complexes), Slots: job.Slots}, settings, s.Offer)
+		w, err := Interpret(socket.Applicant{Resources: complexes.WithDefaults(job.Resources), Slots: job.Slots}, settings, s.Offer)
 		if cards := suitable(s, w); err == nil && !w.Empty() && len(w.Instances) == 0 && len(cards) >= max(w.Cards, 1) {
 			line = append(line, candidate{w, job.Number, cards})
 		}

@@ -25,6 +25,8 @@ const (
 // nonsense is a request that no host could ever meet.
 type nonsense struct{ error }
 
+func (n nonsense) Unwrap() error { return n.error }
+
 // Hopeless reports whether err says that a request makes no sense.
 func Hopeless(err error) bool {
 	_, hopeless := errors.AsType[nonsense](err)
@@ -52,8 +54,8 @@ func (w Wish) Rank() int {
 	return 0
 }
 
-// isCount reports whether a complex counts whole cards of any model.
-func isCount(name string, names format.Options) bool {
+// IsCount reports whether a complex counts whole cards of any model.
+func IsCount(name string, names format.Options) bool {
 	definition, _ := format.Lookup(name, names.Consumable)
 	return name == names.Consumable || name == format.PerSlotName && names.Consumable != "" || definition.Consumable && definition.Legacy && slices.Contains(names.Legacy, "soge")
 }
@@ -101,7 +103,7 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 	// The scheduler decides how many slots a host gets, so a job cannot see to it that they come to whole cards.
 	roundUp := (count == sensor.SlotCount || res.PerSlot() && a.Spread) && amount > 0 && amount <= mostCards
 
-	switch counts := isCount(res.Name, settings.Report); {
+	switch counts := IsCount(res.Name, settings.Report); {
 	case amount == 0:
 		return false, nil
 	case res.Name == format.ShareName:
@@ -151,6 +153,15 @@ func (w *Wish) figures() map[string]**float64 {
 		"gpu_mem": &w.Least.Memory, "gpu_mem_free": &w.Least.FreeMemory, "gpu_cc": &w.Least.Capability,
 		"gpu_tflops": &w.Least.TFlops, "gpu_mem_bw": &w.Least.Bandwidth, "gpu_score": &w.Least.Score,
 	}
+}
+
+// Figure returns the one of a card's figures that a complex asks for, and whether it asks for any.
+func Figure(name string, of sensor.Figures) (figure *float64, isFigure bool) {
+	w := Wish{Request: sensor.Request{Least: of}}
+	if field := w.figures()[name]; field != nil {
+		return *field, true
+	}
+	return nil, false
 }
 
 // KindNames returns the complexes that say which kind of card will do.

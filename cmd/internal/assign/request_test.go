@@ -83,7 +83,7 @@ func TestDefaultIsARequest(t *testing.T) {
 	c := complexes(t, "ngpus ng INT <= YES JOB 1 0", "gpu.v100 v INT <= YES JOB 1 0", "gpu.0.util u DOUBLE >= YES NO 0 0", "licence l INT <= YES YES 1 0")
 	require.Equal(t, spool.Screen{Names: []string{"gpu.v100", "gpu_per_slot", "gpu_share", "ngpus"}, Defaults: true, Consumable: "ngpus"}, NewScreen(c, siteSettings(false).Report))
 	for text, cards := range map[string]int{"": 1, "ngpus=2": 2, "ngpus=0": 0} {
-		w, err := interpret(socket.Applicant{Resources: withDefaults(resources(text), c), Slots: 1}, false)
+		w, err := interpret(socket.Applicant{Resources: c.WithDefaults(resources(text)), Slots: 1}, false)
 		require.NoError(t, err)
 		require.Equal(t, sensor.Request{Cards: cards}, w.Request, text)
 	}

@@ -19,7 +19,7 @@ func NewScreen(complexes gridengine.Complexes, names format.Options) spool.Scree
 	for _, row := range complexes.Rows {
 		_, isModel := format.ModelIn(row.Name)
 		_, isProfile := format.ProfileIn(row.Name)
-		if strings.Fields(row.Value)[gridengine.ColumnConsumable] != "NO" && (isModel || isProfile || isCount(row.Name, names)) {
+		if strings.Fields(row.Value)[gridengine.ColumnConsumable] != "NO" && (isModel || isProfile || IsCount(row.Name, names)) {
 			s.Names = append(s.Names, row.Name)
 		}
 	}
@@ -45,14 +45,4 @@ func mayAsk(task spool.Task, s spool.Screen, before string) bool {
 
 func asksFor(resources []gridengine.Resource, names []string) bool {
 	return slices.ContainsFunc(resources, func(r gridengine.Resource) bool { return r.Number != 0 && slices.Contains(names, r.Name) })
-}
-
-// withDefaults adds the defaults of the consumables that a job does not name.
-func withDefaults(resources []gridengine.Resource, complexes gridengine.Complexes) []gridengine.Resource {
-	for _, d := range complexes.Defaults() {
-		if !slices.ContainsFunc(resources, func(r gridengine.Resource) bool { return r.Name == d.Name }) {
-			resources = append(resources, d)
-		}
-	}
-	return resources
 }

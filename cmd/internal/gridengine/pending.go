@@ -3,7 +3,6 @@ package gridengine
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,51 +102,6 @@ func ParseProspects(text string, now time.Time) Prospects {
 		}
 	}
 	return p
-}
-
-// Resource returns the request for so much of a complex, as qmaster would fill it in.
-func (c Complexes) Resource(name, text string) Resource {
-	r := Resource{Name: name, Text: text}
-	r.Number, _ = ParseNumber(text)
-	if columns := strings.Fields(c.Rows.Get(name)); len(columns) > 0 {
-		r.Consumable = map[string]int{"YES": perSlot, "JOB": perJob, "HOST": perHost}[columns[ColumnConsumable]]
-		if columns[ColumnType] == "CSTRING" {
-			r.Type = caseless
-		}
-	}
-	return r
-}
-
-// Requests reads the argument of -l. A name may be a shortcut, and the last value for it counts.
-func (c Complexes) Requests(list string) (resources []Resource) {
-	var requests Object
-	for item := range strings.SplitSeq(list, ",") {
-		name, text, valued := strings.Cut(strings.TrimSpace(item), "=")
-		if at := slices.IndexFunc(c.Rows, func(row Attribute) bool { return strings.Fields(row.Value)[ColumnShortcut] == name }); at >= 0 {
-			name = c.Rows[at].Name
-		}
-		if !valued {
-			text = "TRUE"
-		}
-		if name != "" {
-			requests = requests.With(name, text)
-		}
-	}
-	for _, r := range requests {
-		resources = append(resources, c.Resource(r.Name, r.Value))
-	}
-	return resources
-}
-
-// Defaults returns what the scheduler debits for a job that does not ask for it.
-func (c Complexes) Defaults() (defaults []Resource) {
-	for _, row := range c.Rows {
-		if r := c.Resource(row.Name, strings.Fields(row.Value)[ColumnDefault]); r.Consumable != 0 && r.Number > 0 {
-			r.Default = true
-			defaults = append(defaults, r)
-		}
-	}
-	return defaults
 }
 
 // ParseNumber reads a plain number or a size.

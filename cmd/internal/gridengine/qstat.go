@@ -9,50 +9,6 @@ import (
 	"gpusensor/sensor"
 )
 
-// Resource is one of a job's hard requests. qmaster has turned a shortcut into the name.
-type Resource struct {
-	Name       string  `xml:"CE_name"`
-	Text       string  `xml:"CE_stringval"`
-	Number     float64 `xml:"CE_doubleval"`
-	Consumable int     `xml:"CE_consumable"`
-	Type       int     `xml:"CE_valtype"`
-	Default    bool    `xml:"-"` // the job does not name it
-}
-
-// The values of Consumable other than 0.
-const (
-	perSlot = 1 + iota
-	perJob
-	perHost
-)
-
-// caseless is the Type of a CSTRING.
-const caseless = 6
-
-func (r Resource) String() string {
-	if r.Default {
-		return r.Name + "=" + r.Text + " (the default)"
-	}
-	return r.Name + "=" + r.Text
-}
-
-// IgnoresCase reports whether the complex is a CSTRING.
-func (r Resource) IgnoresCase() bool { return r.Type == caseless }
-
-// PerSlot reports whether the request counts once for each slot.
-func (r Resource) PerSlot() bool { return r.Consumable == perSlot }
-
-// Amount returns what the scheduler debits on a host where the job has so many slots. A remote host does not run its script.
-func (r Resource) Amount(slots int, remote bool) float64 {
-	switch {
-	case r.PerSlot():
-		return r.Number * float64(slots)
-	case r.Consumable == perJob && remote:
-		return 0
-	}
-	return r.Number
-}
-
 // The rest of the document holds the submitter's environment, and need not be well formed.
 // No tag can be forged there, since < is always escaped.
 var hardRequests = regexp.MustCompile(`<J(?:B|RS)_hard_resource_list>`)
@@ -76,6 +32,17 @@ func ParseJobInfo(text string) sensor.JobInfo {
 		return strings.ReplaceAll(value, "%lt;", "<") // as Son of Grid Engine writes it
 	}
 	return sensor.JobInfo{Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name")}.Clipped()
+}
+
+var refusal = regexp.MustCompile(`<QIM_message>[^<]*?gpusensor: [^<]*</QIM_message>`)
+
+// ParseRefusal returns the last reason that a host gave for turning the job away, from the output of qstat -j ID -xml.
+func ParseRefusal(text string) (reason string) {
+	for _, element := range refusal.FindAllString(text, -1) {
+		_ = newDecoder(element).Decode(&reason) // it is only advice
+	}
+	_, reason, _ = strings.Cut(reason, "gpusensor: ")
+	return strings.TrimSpace(reason)
 }
 
 // ParseHardRequests reads the output of qstat -j ID -xml.

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -10,6 +9,8 @@ import (
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
+
+const freeName = "gpu_free"
 
 // QueueTrouble says why none of some queue instances of the host takes a job now, or returns "".
 func (h *Host) QueueTrouble(queues []gridengine.Queue) string {
@@ -33,7 +34,7 @@ func (h *Host) QueueTrouble(queues []gridengine.Queue) string {
 // count that may be lower only because it is the shares' turn, nor for the room on the other turn.
 func (h *Host) Left(name string) (left float64, known bool) {
 	left, known = h.Number(name)
-	if _, isProfile := format.ProfileIn(name); isProfile || slices.Contains(h.Booked, name) {
+	if _, isProfile := format.ProfileIn(name); isProfile || name == freeName || slices.Contains(h.Booked, name) {
 		return left, known
 	}
 	room, _ := h.Number(format.ShareName)
@@ -99,7 +100,10 @@ func (h *Host) available() []Card {
 
 func (h *Host) limit(c *Card, take func(want int, names ...string) (int, string)) {
 	if c.State == free {
-		counts := slices.Compact([]string{"gpu." + c.Model, h.consumable(), format.PerSlotName, "gpu_free"})
+		counts := slices.Compact([]string{"gpu." + c.Model, h.consumable(), format.PerSlotName})
+		if !h.perCard() {
+			counts = append(counts, freeName)
+		}
 		if got, short := take(1, counts...); got == 0 {
 			c.State, c.Reason = blocked, short
 		}
@@ -124,7 +128,7 @@ func (h *Host) room(bytes uint64, state, obstacle string) uint64 {
 
 func (h *Host) shortage(name string, left float64) string {
 	if slices.Contains(h.Booked, name) {
-		return fmt.Sprintf("the scheduler has %s=%g left: the rest is booked, or above the host's capacity", name, math.Max(left, 0))
+		return fmt.Sprintf("the scheduler has %s=%g left: the rest is booked, or above the host's capacity", name, max(left, 0))
 	}
 	return fmt.Sprintf("the host offers only %s=%g for a few scheduling runs", name, left)
 }

@@ -25,7 +25,7 @@ func TestHostsWithoutPerCardValues(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []Card{
 		{Host: "terse", Status: "degraded", Model: "t4"}, {Host: "terse", Status: "degraded"},
-		{Host: "dead", Status: silent, Model: "a100", State: silent},
+		{Host: "dead", Status: Silent, Model: "a100", State: Silent},
 	}, List(hosts, Filter{}).Cards)
 }
 

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/jsv"
+)
+
+func (a *app) jsvCommand() *cobra.Command {
+	var aliases []string
+	cmd := &cobra.Command{
+		Use:   "jsv",
+		Short: "Check a job's GPU request for qsub (setup --jsv installs this)",
+		Long:  "Jsv speaks the protocol of a job submission verifier on standard input and output. It rejects what why says can never be met.",
+		Args:  cobra.NoArgs,
+		Run: func(*cobra.Command, []string) {
+			jsv.Serve(os.Stdin, os.Stdout, func(s jsv.Submission) jsv.Result {
+				settings, settingsErr := a.cellSettings()
+				cell, err := gridengine.Open()
+				if err != nil || settingsErr != nil || !s.MayWantGPU(append(aliases, settings.Report.Consumable)) {
+					return jsv.Result{}
+				}
+				cell.Timeout = jsv.Deadline
+				return jsv.Check(s, cell, settings.Report)
+			})
+		},
+	}
+	cmd.Flags().StringSliceVar(&aliases, "shortcuts", nil, "the `LIST` of shortcuts that the cell has for GPU complexes")
+	return cmd
+}

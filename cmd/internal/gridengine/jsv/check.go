@@ -1,0 +1,44 @@
+package jsv
+
+import (
+	"slices"
+	"strings"
+
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/why"
+	"gpusensor/format"
+)
+
+// MayWantGPU tells from the names alone, so that other jobs cost qmaster nothing. aliases are those that do not begin with gpu.
+func (s Submission) MayWantGPU(aliases []string) bool {
+	return slices.ContainsFunc(strings.Split(s.Hard+","+s.Soft, ","), func(item string) bool {
+		name, _, _ := strings.Cut(item, "=")
+		return strings.HasPrefix(name, "gpu") || name != "" && slices.Contains(aliases, name)
+	})
+}
+
+// Check rejects a request that no host could ever serve. When in doubt it accepts, since admission has the last word.
+func Check(s Submission, ge *gridengine.Cell, names format.Options) (r Result) {
+	cell, err := why.Open(ge, names)
+	if err != nil {
+		return r
+	}
+	if soft := cell.Ours(cell.Complexes.Requests(s.Soft)); len(soft) > 0 {
+		r.Warnings = append(r.Warnings, "soft requests for GPUs are ignored when cards are granted: "+why.Text(soft))
+	}
+	s.Resources = cell.Complexes.Requests(s.Hard)
+	if len(cell.Ours(s.Resources)) == 0 {
+		return r
+	}
+	if count, missing := cell.MissingCount(s.Job); missing {
+		r.Hard = s.Hard + "," + count.String()
+		s.Resources = cell.Complexes.Requests(r.Hard)
+	}
+	if cell.ReadFor(s.Job) != nil {
+		return r
+	}
+	if v, err := cell.Judge(s.Job); err == nil && v.Never != "" {
+		r.Reject = v.String()
+	}
+	return r
+}

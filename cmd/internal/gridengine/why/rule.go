@@ -1,0 +1,248 @@
+package why
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+	"strconv"
+
+	"gpusensor/cmd/internal/assign"
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/sensor"
+)
+
+// ask is the part of a job that decides which cards it needs.
+type ask struct {
+	gridengine.Job // with only the requests about GPUs
+	// perHost is the allocation_rule of a parallel job that may span hosts: its slots on each, or 1 if those can be any number.
+	perHost int
+}
+
+func (c *Cell) newAsk(job gridengine.Job) ask {
+	a := ask{Job: job}
+	a.Resources = c.Ours(c.Complexes.WithDefaults(job.Resources))
+	for i, r := range a.Resources {
+		// Without assignment a part of a card is only a matter for the scheduler's books.
+		if !c.assigns && assign.IsCount(r.Name, c.names) && !r.PerSlot() {
+			a.Resources[i].Number = math.Ceil(r.Number)
+		}
+	}
+	if a.Slots = max(a.Slots, 1); a.PE != "" && a.MostSlots > 1 {
+		out, _ := c.scheduler.Run("qconf", "-sp", a.PE) // which fails for a pattern
+		if rule := gridengine.ParseObject(out).Get("allocation_rule"); rule != "$pe_slots" {
+			a.perHost, _ = strconv.Atoi(rule)
+			a.perHost = max(a.perHost, 1)
+		}
+	}
+	return a
+}
+
+// applicants returns each way in which the job could come to the host that runs its script.
+func (c *Cell) applicants(a ask) (all []socket.Applicant) {
+	if a.perHost > 0 {
+		return []socket.Applicant{{Resources: a.Resources, Slots: a.perHost, Spread: true}}
+	}
+	for slots := a.Slots; slots <= max(a.Slots, min(a.MostSlots, a.Slots+100)); slots++ { // within which any fraction comes to a whole card
+		all = append(all, socket.Applicant{Resources: a.Resources, Slots: slots, Spread: !c.assigns})
+	}
+	return all
+}
+
+func (c *Cell) interpret(a socket.Applicant, share bool, offer sensor.Offer) (assign.Wish, error) {
+	return assign.Interpret(a, config.Settings{Report: c.names, Policy: sensor.Policy{Share: share}}, offer)
+}
+
+// wish is what a host's sensor would make of an applicant.
+func (c *Cell) wish(a socket.Applicant, s *sensor.Snapshot) (assign.Wish, error) {
+	return c.interpret(a, slices.ContainsFunc(s.Cards, func(card sensor.Card) bool { return card.Shareable }), s.Offer)
+}
+
+// admits reports whether a sensor with this snapshot would let the applicant start.
+func (c *Cell) admits(a socket.Applicant, s *sensor.Snapshot) bool {
+	w, err := c.wish(a, s)
+	if err != nil {
+		return false
+	}
+	if w.Empty() { // it gets no card, but the scheduler still looks for a host that has what it names
+		for _, n := range w.Booked {
+			w.Cards += n
+		}
+		if w.Cards == 0 {
+			return a.Remote || slices.ContainsFunc(s.Cards, func(card sensor.Card) bool { return w.Suits(&card) })
+		}
+	}
+	_, err = s.Choose(w.Request)
+	return err == nil
+}
+
+func (c *Cell) serves(a ask, h *host, s *sensor.Snapshot) bool {
+	cuda, known := h.Number(cudaName)
+	if known && slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.Name == cudaName && r.Number > cuda }) {
+		return false
+	}
+	return slices.ContainsFunc(c.applicants(a), func(applicant socket.Applicant) bool { return c.admits(applicant, s) })
+}
+
+// spreads reports whether the job needs cards on each of several hosts.
+func (a ask) spreads() bool {
+	return a.perHost > 0 && slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.PerSlot() && r.Number > 0 })
+}
+
+// slotsOn returns for how many of such a job's slots a host has cards.
+func (c *Cell) slotsOn(a ask, s *sensor.Snapshot) int {
+	most := a.Slots
+	if a.perHost > 1 {
+		most = a.perHost
+	}
+	slots := sort.Search(most, func(n int) bool {
+		return !c.admits(socket.Applicant{Resources: a.Resources, Slots: n + 1, Spread: true, Remote: true}, s)
+	})
+	return slots / a.perHost * a.perHost
+}
+
+// Verdict says whether a request can ever be met.
+type Verdict struct {
+	Never   string // why not; empty if it can
+	Nearest string // then qsub's options for a request that can, if there is one
+
+	ask    ask
+	able   []*host
+	unsure []*host // not all of their cards are known, and the scheduler's books allow the job there
+}
+
+func (v Verdict) String() string {
+	text := fmt.Sprintf("%s can never be met in this cell: %s", v.ask.options(), v.Never)
+	if v.Nearest != "" {
+		text += ". The nearest request that can is " + v.Nearest
+	}
+	return text
+}
+
+// Judge takes cards that are busy, drained or failed, and hosts that are down, for ones that will come back.
+func (c *Cell) Judge(job gridengine.Job) (v Verdict, err error) {
+	v.ask = c.newAsk(job)
+	if !slices.ContainsFunc(v.ask.Resources, c.decides) {
+		return v, nil
+	}
+	if err := c.nonsense(v.ask); err != nil {
+		v.Never, v.Nearest = err.Error(), c.nearest(v.ask)
+		return v, nil
+	}
+	slots := 0
+	for _, h := range c.hosts {
+		if c.serves(v.ask, h, h.idle) {
+			v.able = append(v.able, h)
+		}
+		if v.ask.spreads() {
+			slots += c.slotsOn(v.ask, h.idle)
+		}
+	}
+	tooFew := v.ask.spreads() && slots < v.ask.Slots
+	if len(v.able) > 0 && !tooFew {
+		return v, nil
+	}
+	if v.unsure, err = c.unsure(v); err != nil || len(v.unsure) > 0 {
+		return v, err
+	}
+	if len(v.able) == 0 {
+		v.Never, v.Nearest = c.lack(v.ask), c.nearest(v.ask)
+		return v, nil
+	}
+	fewer := v.ask
+	fewer.Slots = slots
+	v.Never, v.Nearest = fmt.Sprintf("all hosts together have such cards for %d slots", slots), fewer.options()
+	return v, nil
+}
+
+// decides reports whether a request has a say in which cards will do.
+func (c *Cell) decides(r gridengine.Resource) bool {
+	_, isFigure := assign.Figure(r.Name, sensor.Figures{})
+	counts := r.Consumable != 0 && (assign.IsCount(r.Name, c.names) || c.isSliceOrModel(r))
+	return r.Name == modelName || r.Number != 0 && (isFigure || counts || r.Name == cudaName) || c.Complexes.Rows.Get(r.Name) == ""
+}
+
+// nonsense returns what every host would say to the request, whatever its cards.
+func (c *Cell) nonsense(a ask) (first error) {
+	anyHost := sensor.Offer{ByModel: map[string]int{}}
+	for _, r := range a.Resources {
+		if c.Complexes.Rows.Get(r.Name) == "" {
+			return errors.New(c.unknownName(r))
+		}
+		if model := c.modelOf(r); model != "" && !r.Default && c.assigns {
+			anyHost.ByModel[model] = 1
+		}
+	}
+	for _, applicant := range c.applicants(a) {
+		_, err := c.interpret(applicant, true, anyHost)
+		if err == nil {
+			return nil
+		}
+		first = cmp.Or(first, errors.Unwrap(errors.Unwrap(err)), err) // without the words that repeat the request
+	}
+	return first
+}
+
+// unsure asks the scheduler about the hosts whose reports may lack cards.
+func (c *Cell) unsure(v Verdict) (unsure []*host, err error) {
+	deciding := slices.DeleteFunc(slices.Clone(v.ask.Resources), func(r gridengine.Resource) bool { return !c.decides(r) })
+	queues, err := c.scheduler.Select(gridengine.Job{Resources: deciding})
+	if err != nil {
+		return nil, err
+	}
+	allowed := map[string]bool{}
+	for _, queue := range queues {
+		allowed[gridengine.HostOf(queue)] = true
+	}
+	var complete []*host
+	var names []string
+	for _, h := range c.hosts {
+		// Another sensor's load values are not in the books.
+		foreign := h.Values.Get("gpu_status") == "" && !slices.ContainsFunc(deciding, func(r gridengine.Resource) bool {
+			return h.Values.Get(r.Name) == "" || slices.Contains(h.Booked, r.Name)
+		})
+		switch unread := slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Memory == nil }); {
+		case !allowed[h.Name] && !foreign:
+		case len(h.Hardware) == 0, unread:
+			unsure = append(unsure, h)
+		case len(v.able) == 0 || v.ask.spreads():
+			complete, names = append(complete, h), append(names, h.Name)
+		}
+	}
+	// A card that has left the bus is known only from the total that setup saw.
+	books, err := c.scheduler.ExecHosts(names)
+	for i, b := range books {
+		if total, _ := gridengine.ParseNumber(b.Fixed.Get(totalName)); int(total) > len(complete[i].Hardware) {
+			unsure = append(unsure, complete[i])
+		}
+	}
+	return unsure, err
+}
+
+// MissingCount returns the count of cards to add to a job that books models and nothing else, if one would do.
+func (c *Cell) MissingCount(job gridengine.Job) (count gridengine.Resource, missing bool) {
+	slots, booked := float64(max(job.Slots, 1)), 0.0
+	for _, r := range c.Ours(c.Complexes.WithDefaults(job.Resources)) {
+		switch {
+		case r.Consumable == 0, r.Number == 0:
+		case c.modelOf(r) == "":
+			return count, false
+		case !r.Default:
+			booked += r.Amount(int(slots), false)
+		}
+	}
+	if c.Complexes.Resource(c.names.Consumable, "").PerSlot() {
+		if booked /= slots; job.MostSlots > job.Slots {
+			return count, false
+		}
+	}
+	return c.resource(c.names.Consumable, booked), c.names.Consumable != "" && booked > 0
+}
+
+func (c *Cell) resource(name string, amount float64) gridengine.Resource {
+	return c.Complexes.Resource(name, strconv.FormatFloat(math.Floor(amount*1e6)/1e6, 'f', -1, 64))
+}
