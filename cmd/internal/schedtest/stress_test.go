@@ -65,6 +65,21 @@ func stressScript(jobs int) (script string, entries map[string]int) {
 	return script, entries
 }
 
+// resubmitBarred does what the manual tells the owner of a parallel job that Son of Grid Engine bars from its hosts after a requeue.
+func (c *cell) resubmitBarred() (count int) {
+	if c.run("qstat", "-u", "*", "-s", "r") != "" {
+		return 0
+	}
+	for line := range strings.Lines(c.run("qstat", "-u", "*", "-s", "p")) {
+		j := job{c, strings.Fields(line)[0]}
+		if len(j.refusals()) > 0 && strings.Contains(c.try("qstat", "-j", j.id).Stdout, "cleanup") {
+			require.Zero(c.t, c.user("sh", "-ec", "qresub $0; qdel $0", j.id).Status)
+			count++
+		}
+	}
+	return count
+}
+
 func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	c := newCell(t, "h100x8", "h100x8")
 	c.configure("share = true")
@@ -79,10 +94,11 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	rig.Write(t, c.home("job.sh"), stressJob, 0o755)
 	require.Zero(t, c.user("sh", "-ec", script).Status)
 
-	failed, killedSensor := false, false
+	failed, killedSensor, resubmitted := false, false, 0
 	for deadline := time.Now().Add(3 * time.Minute); c.run("qstat", "-u", "*") != "" || c.try("pgrep", "-f", "qlogin -l").Status == 0; time.Sleep(300 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "the jobs did not finish")
 		c.shell(`shopt -s nullglob; for f in home/user1/kill-shepherd.*; do kill -9 $(cat spool/execd/*/active_jobs/${f##*.}.1/pid) || :; rm -f $f; done 2>/dev/null`)
+		resubmitted += c.resubmitBarred()
 		switch started := strings.Count(rig.Read(c.home("ledger")), "+ "); {
 		case started > jobs/4 && !killedSensor:
 			killedSensor = true
@@ -136,7 +152,7 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	}
 	require.LessOrEqual(t, missing, refused)
 	require.True(t, cardFailed && killedSensor)
-	t.Logf("%d jobs, %d tasks refused, %d requeues", jobs, missing, strings.Count(rig.Read(c.dir+"/spool/qmaster/messages"), "requeued from"))
+	t.Logf("%d jobs, %d tasks refused, %d resubmitted, %d requeues", jobs, missing, resubmitted, strings.Count(rig.Read(c.dir+"/spool/qmaster/messages"), "requeued from"))
 
 	c.nodes["node1"].Change("gpu 0 remap_failed=0")
 	for node := range c.nodes {
