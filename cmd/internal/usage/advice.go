@@ -19,6 +19,9 @@ const (
 )
 
 func (p Part) unused() bool {
+	if p.Failed {
+		return false
+	}
 	noMemory := p.PeakBytes != nil && *p.PeakBytes < leastBytes
 	if p.Util == nil {
 		return p.Readings >= leastReadings && noMemory
@@ -45,6 +48,11 @@ func (j *Job) advise() (advice []string) {
 	},
 		"held more memory than the job's share: ask for more", "held more memory than the job's share: ask for more")
 	advice = append(advice, j.smallerSlice()...)
+
+	say(func(p Part) bool { return p.Failed && len(p.Xids) == 0 }, "failed while the job held it", "failed while the job held them")
+	if slices.ContainsFunc(j.records, func(r Record) bool { return r.CutShort }) {
+		advice = append(advice, "the job ended while no sensor ran, so its last stretch is missing")
+	}
 
 	var xids []int
 	for _, p := range j.GPUs {
@@ -87,7 +95,7 @@ func (j *Job) smallerSlice() []string {
 	}
 	smallest := uint64(math.MaxUint64)
 	for _, p := range j.GPUs {
-		if !p.Granted || p.MemoryBytes == nil || p.PeakBytes == nil || p.Readings < leastReadings {
+		if !p.Granted || p.unused() || p.Failed || p.MemoryBytes == nil || p.PeakBytes == nil || p.Readings < leastReadings {
 			return nil
 		}
 		smallest = min(smallest, *p.MemoryBytes)

@@ -5,9 +5,13 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"gpusensor/format"
 )
+
+// staleTime is far longer than a host takes to renew the figures of its running jobs.
+const staleTime = 10 * time.Minute
 
 func (p Part) kind() string {
 	switch model := cmp.Or(p.Model, "-"); {
@@ -20,6 +24,14 @@ func (p Part) kind() string {
 	}
 }
 
+// idleByClock compares with the time held, whatever part of the card the job had.
+func (p Part) idleByClock() *float64 {
+	if p.IdleSeconds == nil || p.GPUSeconds == 0 {
+		return nil
+	}
+	return new(*p.IdleSeconds * p.Seconds / p.GPUSeconds)
+}
+
 func (j Job) figuresLine() string {
 	said := []string{fmt.Sprintf("%.2f GPU-hours", j.GPUSeconds/3600)}
 	if j.Util != nil {
@@ -28,8 +40,12 @@ func (j Job) figuresLine() string {
 	if j.PeakBytes != nil {
 		said = append(said, "peak "+gibibytes(j.PeakBytes)+" GiB")
 	}
-	if j.IdleSeconds != nil && *j.IdleSeconds > 0 {
-		said = append(said, span(j.IdleSeconds)+" idle")
+	var idle amount
+	for _, p := range j.GPUs {
+		idle.add(p.idleByClock(), 1)
+	}
+	if idle.Sum > 0 {
+		said = append(said, span(&idle.Sum)+" idle")
 	}
 	if j.Joules != nil {
 		said = append(said, energy(j.Joules))
@@ -53,7 +69,9 @@ func (j Job) WriteTable(w io.Writer) error {
 		fmt.Fprintf(table, ", on %s", counted(j.hosts, "host"))
 	}
 	period := "\nfrom %s to %s\n%s\n\n"
-	if j.Running {
+	if j.Running && time.Since(j.End) > staleTime {
+		period = "\nbegun %s, and not heard of since %s: its host or sensor is down, or its records do not arrive\n%s\n\n"
+	} else if j.Running {
 		period = "\nrunning since %s; figures as of %s\n%s\n\n"
 	}
 	fmt.Fprintf(table, period, stamp(j.Start), stamp(j.End), j.figuresLine())
@@ -66,12 +84,8 @@ func (j Job) WriteTable(w io.Writer) error {
 	}
 	fmt.Fprintln(table, task("TASK")+"HOST\tGPU\tMODEL\tHELD\tUTIL\tOVER TIME\tPEAK GiB\tIDLE\tENERGY")
 	for _, p := range j.GPUs {
-		var idle *float64 // by the clock, like the time held
-		if p.IdleSeconds != nil && p.GPUSeconds > 0 {
-			idle = new(*p.IdleSeconds * p.Seconds / p.GPUSeconds)
-		}
 		fmt.Fprintf(table, "%s%s\t%d\t%s\t%s\t%4s\t%s\t%s/%s\t%s\t%s\n", task(p.Job), p.Host, p.Index, p.kind(), span(&p.Seconds),
-			figure("%.0f%%", p.Util), cmp.Or(sparkline(p.Curve), "-"), gibibytes(p.PeakBytes), gibibytes(p.MemoryBytes), span(idle), energy(p.Joules))
+			figure("%.0f%%", p.Util), cmp.Or(sparkline(p.Curve), "-"), gibibytes(p.PeakBytes), gibibytes(p.MemoryBytes), span(p.idleByClock()), energy(p.Joules))
 	}
 	if len(j.Advice) > 0 {
 		fmt.Fprintf(table, "\n%s\n", strings.Join(j.Advice, "\n"))

@@ -19,6 +19,7 @@ type run struct {
 	Seen      time.Time        `json:"seen"`
 	Tallies   []tally          `json:"tallies"`
 	ErrorFile *spool.ErrorFile `json:"error_file,omitempty"` // if a summary is due there
+	CutShort  bool             `json:"-"`
 }
 
 // meter follows the host's jobs and cards from one snapshot to the next.
@@ -50,6 +51,7 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 		// Of what has ended, the last stretch counts only if it is too short to matter where in it the end lay.
 		r.advance(s, own, xids, !m.resumed && s.Time.Sub(r.Seen) <= settings.Interval*3/2, settings)
 		if len(own) == 0 {
+			r.CutShort = s.Time.Sub(r.Seen) > 2*settings.Interval
 			ended = append(ended, r)
 		} else {
 			live = append(live, r)
@@ -87,7 +89,9 @@ func (m *meter) follow(now time.Time, c *sensor.Card, tenant *sensor.Tenant, job
 	}
 	t := &r.Tallies[at]
 	t.hold(r.Job, p)
-	tenant.Idle = new(time.Duration(t.Counted * float64(time.Second)))
+	if tenant.Idle = new(time.Duration); c.State != sensor.Failed {
+		*tenant.Idle = time.Duration(t.Counted * float64(time.Second))
+	}
 }
 
 // advance counts the time since the last snapshot, for each place that the job had then.
@@ -104,6 +108,7 @@ func (r *run) advance(s *sensor.Snapshot, own []sensor.Job, xids map[string][]in
 			c = &s.Cards[at]
 		}
 		t.Use.Xids = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Use.Xids, xids[t.Card]))))
+		t.Use.Failed = t.Use.Failed || c.State == sensor.Failed && s.Driver.Status == sensor.OK
 		// A grant stands even while the driver names no instance.
 		t.Held = slices.ContainsFunc(own, func(j sensor.Job) bool { return j.Grant != nil && slices.Contains(j.Grant.Devices, t.Use.UUID) }) ||
 			slices.ContainsFunc(c.Tenants, func(tenant sensor.Tenant) bool { return tenant.Job == r.Job && tenant.UUID == t.Use.UUID })
@@ -122,7 +127,7 @@ func (r *run) advance(s *sensor.Snapshot, own []sensor.Job, xids map[string][]in
 func (r *run) record(settings config.Settings, running bool) Record {
 	start := r.Start.UTC().Truncate(time.Millisecond)
 	record := Record{
-		Version: version, Job: r.Job, Host: settings.Report.Host, JobInfo: r.Info, Running: running, Sharing: settings.Policy.Share,
+		Version: version, Job: r.Job, Host: settings.Report.Host, JobInfo: r.Info, Running: running, CutShort: r.CutShort, Sharing: settings.Policy.Share,
 		Start: start, End: start.Add(max(r.Seen.Sub(r.Start), 0)).Truncate(time.Millisecond),
 	}
 	for i := range r.Tallies {

@@ -242,6 +242,56 @@ func TestRestartLosesNothingOfARunningJob(t *testing.T) {
 	require.Contains(t, u.Curve, -1)
 }
 
+func TestOnlyALongGapEndsAnIdleStretch(t *testing.T) {
+	h := newHost(t)
+	h.start(1, cards("GPU-0"))
+	idleAfterPause := func(length time.Duration) time.Duration {
+		h.driver = sensor.Paused
+		h.run(length)
+		h.driver = sensor.OK
+		h.run(10 * time.Second)
+		return *h.last.Cards[0].Idle()
+	}
+	h.run(125 * time.Second)
+	require.Equal(t, 130*time.Second, idleAfterPause(20*time.Second))
+	require.Zero(t, idleAfterPause(2*time.Minute))
+}
+
+func TestFailedCardIsNotTheJobsWaste(t *testing.T) {
+	h := newHost(t)
+	h.start(1, cards("GPU-0"))
+	h.run(10 * time.Second)
+	h.devices[0].Health.RemapFailed = true
+	h.run(5 * time.Minute)
+	require.Zero(t, *h.last.Cards[0].Idle())
+	job := sumUp("1", []Record{h.finish(1)})
+	require.Zero(t, *job.IdleSeconds)
+	require.Equal(t, []string{"card 0 failed while the job held it"}, job.Advice)
+}
+
+func TestGrantedCardCountsOnceBesideAnIntruder(t *testing.T) {
+	h := newHost(t)
+	h.start(1, cards("GPU-0"))
+	h.start(2, &sensor.Grant{})
+	h.devices[0].Processes = []sensor.Process{process(1, 6*gib, new(40.0)), process(2, gib, new(10.0))}
+	h.devices[0].Memory.Used = new(7 * gib)
+	h.run(time.Minute)
+	intruder, holder := h.finish(2).GPUs[0], h.finish(1).GPUs[0]
+	require.InDelta(t, 60, intruder.Seconds, 5)
+	require.Zero(t, intruder.GPUSeconds+*intruder.Joules)
+	require.InDelta(t, holder.Seconds, holder.GPUSeconds, 0.01)
+}
+
+func TestJobThatEndsUnseenIsMarked(t *testing.T) {
+	h := newHost(t)
+	h.start(1, cards("GPU-0"))
+	h.start(2, cards("GPU-1"))
+	h.run(time.Minute)
+	require.False(t, h.finish(1).CutShort)
+	h.restart(time.Minute)
+	require.True(t, h.finish(2).CutShort)
+}
+
 func TestCardsHistory(t *testing.T) {
 	h := newHost(t)
 	step := func(change func(), want ...string) {

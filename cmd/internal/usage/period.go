@@ -23,6 +23,9 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		}
 		return now.AddDate(0, 0, -days), nil
 	}
+	if strings.HasSuffix(text, "M") {
+		return time.Time{}, errors.New("M could mean months or minutes: give days, as in 90d, or minutes with a small m")
+	}
 	if age, err := time.ParseDuration(strings.ToLower(text)); err == nil && age >= 0 {
 		return now.Add(-age), nil
 	}

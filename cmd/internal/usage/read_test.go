@@ -108,7 +108,7 @@ func TestParseTime(t *testing.T) {
 		require.NoError(t, err, text)
 		require.Equal(t, want, got.UTC().Format("01-02 15:04"), text)
 	}
-	for _, text := range []string{"", "7", "-1h", "yesterday", "2026-02-30", "03/02/2026"} {
+	for _, text := range []string{"3M", "", "7", "-1h", "yesterday", "2026-02-30", "03/02/2026"} {
 		_, err := ParseTime(text, now)
 		require.Error(t, err, text)
 	}

@@ -22,6 +22,8 @@ type Record struct {
 	Start   time.Time `json:"start"`
 	End     time.Time `json:"end"` // of a running job, its latest reading
 	Running bool      `json:"running,omitempty"`
+	// CutShort says that the job ended unseen, some time after End.
+	CutShort bool `json:"cut_short,omitempty"`
 	// Sharing says that the host lets jobs share whole cards.
 	Sharing bool  `json:"sharing,omitempty"`
 	GPUs    []Use `json:"gpus"`
@@ -39,6 +41,7 @@ type Use struct {
 	Seconds float64 `json:"seconds"`
 	Figures
 	MemoryBytes *uint64 `json:"memory_bytes,omitempty"` // of the card, or of the slice
+	Failed      bool    `json:"failed,omitempty"`       // while the job held it
 	Xids        []int   `json:"xids,omitempty"`
 	Readings    int     `json:"readings"`
 	// Curve has the utilisation in equal steps from the record's start, and -1 where that is not known.

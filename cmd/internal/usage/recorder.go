@@ -103,6 +103,9 @@ func (r *Recorder) resume(settings config.Settings) (ended []run, lines []line) 
 	if r.meter = earlier.Meter; earlier.Boot != store.Boot() {
 		ended, r.meter.Runs = r.meter.Runs, nil
 	}
+	for i := range ended {
+		ended[i].CutShort = true
+	}
 	r.meter.resumed = true
 	return ended, earlier.Lines
 }

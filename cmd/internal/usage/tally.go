@@ -23,6 +23,7 @@ type tally struct {
 	Counter *uint64 `json:"counter,omitempty"` // the card's millijoules
 	Quiet   float64 `json:"quiet,omitempty"`   // seconds since the job last worked there
 	Counted float64 `json:"counted,omitempty"` // how many of those are in Sum as idle
+	Unseen  float64 `json:"unseen,omitempty"`  // seconds since then in which it could not be watched
 }
 
 // place is a card or a MIG instance in a snapshot.
@@ -80,6 +81,8 @@ func (t *tally) hold(job string, p place) {
 		size = new(m.Total)
 	}
 	switch at := slices.IndexFunc(p.holders, func(h sensor.Holder) bool { return h.Job == job }); {
+	case at < 0 && len(p.holders) > 0:
+		part = 0 // the card counts for those who were granted it
 	case at < 0:
 		part /= float64(len(slices.DeleteFunc(slices.Clone(p.card.Tenants), func(other sensor.Tenant) bool { return other.UUID != t.Use.UUID })))
 	case p.holders[at].ShareBytes > 0 && !p.card.MIG:
@@ -102,7 +105,13 @@ func (t *tally) hold(job string, p place) {
 
 func (t *tally) memory(job string, u *sensor.Usage) *uint64 {
 	if t.alone() && u.Memory != nil && u.Memory.Used != nil {
-		return u.Memory.Used
+		used := *u.Memory.Used
+		for _, p := range u.Processes {
+			if p.Job != "" && p.Job != job && p.Bytes != nil {
+				used -= min(used, *p.Bytes)
+			}
+		}
+		return &used
 	}
 	own, strangers := processesOf(job, u)
 	var bytes uint64
@@ -181,10 +190,18 @@ func (t *tally) advance(s stretch, c *sensor.Card, w *work, idleAfter time.Durat
 	seconds := s.length.Seconds()
 	t.Use.Seconds, t.Sum.GPUSeconds = t.Use.Seconds+seconds, t.Sum.GPUSeconds+seconds*t.Part
 	t.addEnergy(s, c)
-	if t.Use.Readings++; w == nil || !s.watched {
+	t.Use.Readings++
+	// A pause, a restart or a failure neither ends an idle stretch nor adds to it, unless it is long enough to hide much work.
+	unread := c.State == sensor.Failed || c.State == sensor.Unknown
+	if unread || !s.watched {
+		t.Unseen += seconds
+	} else {
+		t.Unseen = 0
+	}
+	if t.Unseen > idleAfter.Seconds() || w == nil && !unread && s.watched {
 		t.Quiet, t.Counted = 0, 0
 	}
-	if w == nil {
+	if w == nil || unread {
 		return
 	}
 	t.Sum.Core.add(w.core, w.covered.Seconds())

@@ -98,7 +98,8 @@ func (r *run) awaitSilence(want values) error {
 	})
 	if err == nil && len(late) > 0 {
 		return fmt.Errorf("the complexes cannot be removed while qmaster holds values from %s.\n"+
-			"The hooks are out. Run the command again once those hosts have reported, or have been down for max_unheard", listHosts(late))
+			"The hooks are out. Run the command again once those hosts have reported, or have been down for max_unheard. "+
+			"If one is up and its old values stay, restart its execd", listHosts(late))
 	}
 	return err
 }

@@ -149,7 +149,10 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 func readInfo(spool store.Dir, dir string) sensor.JobInfo {
 	data, _ := spool.Read(filepath.Join(dir, "config"), maxFileSize)
 	value := func(name string) string { return configValue(data, name) }
-	info := sensor.JobInfo{Owner: value("job_owner"), Project: value("acct_project"), Name: value("job_name")}
+	info := sensor.JobInfo{Project: value("acct_project"), Name: value("job_name")}
+	if owners := lookUp(data, "job_owner"); len(owners) > 0 {
+		info.Owner = owners[len(owners)-1] // whom the shepherd runs the job as, whatever lines the submitter has added
+	}
 	if strings.EqualFold(info.Project, "none") {
 		info.Project = ""
 	}
