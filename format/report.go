@@ -102,6 +102,16 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 	return append(out, "end\n"...)
 }
 
+// CapacityNames returns the names in gpu_capacity, with <model> and <profile> as they stand.
+func CapacityNames(o Options) (names []string) {
+	for _, v := range o.table() {
+		if v.counts != nil || v.offer != nil || v.ceiling != nil {
+			names = append(names, v.name)
+		}
+	}
+	return names
+}
+
 // capacity lets setup learn a host from one value that does not move with its load, and that
 // follows the host's own settings.
 func capacity(s *sensor.Snapshot, table []value) string {

@@ -11,23 +11,25 @@ import (
 
 func (a *app) setupCommand() *cobra.Command {
 	var o setup.Options
-	var undo bool
+	var undo, assign, verify bool
 	var wait duration
 	cmd := &cobra.Command{
 		Use:   "setup",
 		Short: "Configure a Grid Engine cell for GPU-aware scheduling",
 		Long: `Setup prints its plan as qconf commands, and changes nothing without --apply. It adds the sensor to
 load_sensor, waits for the hosts to report, defines the complexes and sets each host's capacity.
-Run it as a manager, from the path that this binary has on the execution hosts. It can be run again at any time.`,
+Run it as a manager, from the path that this binary has on the execution hosts. It can be run again at any time,
+and remembers --config, --assign, --rank and --jsv.`,
 		Example: "  gpusensor setup\n  gpusensor setup --apply --assign --rank pack\n  gpusensor setup --undo --apply",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.Settings, o.Wait = a.source().Path, time.Duration(wait)
+			o.Assign, o.JSV = switchOf(cmd, "assign", assign), switchOf(cmd, "jsv", verify)
 			switch hosts := cmd.Flags().Changed("hosts"); {
 			case hosts && len(o.Hosts) == 0:
 				return usagef("--hosts names no host")
-			case undo && (hosts || o.Assign || o.Rank != ""):
-				return usagef("--undo takes back all that setup did, and does not go with --hosts, --assign or --rank")
+			case undo && (hosts || assign || verify || o.Rank != ""):
+				return usagef("--undo takes back all that setup did, and does not go with --hosts, --assign, --jsv or --rank")
 			case undo:
 				return setup.Undo(o, os.Stdout)
 			}
@@ -36,9 +38,20 @@ Run it as a manager, from the path that this binary has on the execution hosts. 
 	}
 	cmd.Flags().BoolVar(&o.Apply, "apply", false, "carry out the plan")
 	cmd.Flags().StringSliceVar(&o.Hosts, "hosts", nil, "set up only the hosts and @hostgroups in this comma-separated `LIST`")
-	cmd.Flags().BoolVar(&o.Assign, "assign", false, "give each job its own GPUs, through shepherd_cmd")
+	cmd.Flags().BoolVar(&assign, "assign", false, "give each job its own GPUs, through shepherd_cmd; --assign=false ends that")
+	cmd.Flags().BoolVar(&verify, "jsv", false, "have qsub reject GPU requests that can never be met; --jsv=false ends that")
 	addChoice(cmd, &o.Rank, "rank", "set how the scheduler ranks hosts", setup.Ranks...)
 	cmd.Flags().BoolVar(&undo, "undo", false, "remove what setup added, and restore what it changed")
 	cmd.Flags().Var(&wait, "wait", "how long to wait for hosts to report (default: four load intervals and 20s)")
 	return cmd
+}
+
+func switchOf(cmd *cobra.Command, flag string, value bool) setup.Switch {
+	switch {
+	case value:
+		return setup.On
+	case cmd.Flags().Changed(flag):
+		return setup.Off
+	}
+	return setup.AsBefore
 }

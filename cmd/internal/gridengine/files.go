@@ -13,6 +13,7 @@ const (
 	// leads on to a site's own shepherd_cmd has a suffix.
 	ShepherdLauncher = "gpusensor/sge_shepherd"
 	PrologLauncher   = "gpusensor/prolog" // of version 0.1
+	JSVLauncher      = "gpusensor/jsv"
 	SetupRecord      = "gpusensor/setup.json"
 )
 

@@ -42,7 +42,7 @@ func TestParsePlaced(t *testing.T) {
 func TestParseProspects(t *testing.T) {
 	for text, want := range map[string]Prospects{
 		"<JB_execution_time>0</JB_execution_time><JB_reserve>true</JB_reserve>": {Reserves: true},
-		"<JB_execution_time>1800000001<":                                        {HeldBack: true},
+		"<JB_execution_time>1800000001<":                                        {HeldBack: true, Start: time.Unix(1800000001, 0)},
 		"<JB_execution_time>1799999999000000<":                                  {},
 		`<MES_message>cannot run because it exceeds limit "user1/////" in rule`: {HeldBack: true},
 	} {
@@ -75,7 +75,7 @@ func TestParseHardRequests(t *testing.T) {
 func TestParseHostStatus(t *testing.T) {
 	got, err := ParseHostStatus(hostXML)
 	require.NoError(t, err)
-	require.Equal(t, []HostStatus{{"n1", Object{{"gpu", "2.000000"}}, true, []string{"gpu"}, []Queue{{Name: "q", State: "au"}}}}, got)
+	require.Equal(t, []HostStatus{{"n1", Object{{"arch", "x"}, {"gpu", "2.000000"}}, true, []string{"gpu"}, []Queue{{Name: "q", State: "au"}}}}, got)
 }
 
 func TestPatterns(t *testing.T) {

@@ -96,6 +96,9 @@ func (h *Host) readCards() {
 		if c.Host, c.Status = h.Name, h.Status; h.Status == Silent {
 			*c = Card{Host: c.Host, Status: Silent, Index: c.Index, Model: c.Model, UUID: c.UUID, State: Silent}
 		}
+		if c.State == free { // qmaster can miss that a value has gone
+			c.Reason, c.Jobs, c.Users, c.IdleSeconds = "", nil, nil, nil
+		}
 	}
 }
 

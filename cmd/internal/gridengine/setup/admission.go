@@ -50,11 +50,13 @@ func (s *site) hasProlog(h *host) bool {
 	return slices.ContainsFunc(s.prologs(h), func(a gridengine.Attribute) bool { return strings.Contains(a.Value, s.prologHook()) })
 }
 
+func (s *site) hooked(h *host) bool { return s.hasShepherd(h) || s.hasProlog(h) }
+
 // assigning returns those of the hosts that are to give jobs their GPUs.
 func (p *planner) assigning(hosts []*host) []*host {
 	s := p.site
 	return having(hosts, func(h *host) bool {
-		return s.hasShepherd(h) || s.hasProlog(h) || p.Assign && h.hasCards() && s.mayRunQstat(h)
+		return s.hooked(h) && p.Assign != Off || p.record.assigns(h) && h.hasCards() && s.mayRunQstat(h)
 	})
 }
 
@@ -74,7 +76,7 @@ func (p *planner) wantShepherds(want values, hosts []*host) {
 		want[fileAt(shepherdName(p.next(h)))] = p.shepherdLauncher(p.next(h), complexes)
 	}
 	for a := range p.site.values {
-		if a.Kind == kindFile && strings.HasPrefix(a.Key, gridengine.ShepherdLauncher) {
+		if a.Kind == kindFile && strings.HasPrefix(a.Key, gridengine.ShepherdLauncher) && p.site.values[a] != "" {
 			want[a] = p.shepherdLauncher(p.variableIn(a.Key, "next"), complexes)
 		}
 	}
@@ -116,12 +118,41 @@ func (p *planner) prologsBack(hosts []*host) values {
 	return want
 }
 
-// leftovers plans the removal of the prolog's launcher once nothing runs it.
-func (p *planner) leftovers() values {
-	if slices.ContainsFunc(p.site.hosts, p.site.hasProlog) || strings.Contains(p.site.values[address{kindConf, global, "prolog"}], p.site.prologHook()) {
-		return nil
+// withdrawal plans the end of assignment on some hosts.
+func (p *planner) withdrawal(hosts []*host) values {
+	want, s := p.prologsBack(hosts), p.site
+	chosen := func(a address) bool {
+		own := slices.ContainsFunc(hosts, func(h *host) bool { return h.conf == a.Object }) || a.Object == global && len(p.Hosts) == 0
+		return a.Kind == kindConf && own && (a.Key == shepherdKey || a.Key == reportKey || a.Key == "prolog")
 	}
-	return values{fileAt(gridengine.PrologLauncher): ""}
+	p.record.restore(want, s.values, chosen)
+	p.unhook(want, chosen)
+	for a := range s.changes(want) {
+		// A configuration that setup made goes once it is empty.
+		exists := address{kindConf, a.Object, ""}
+		if !slices.ContainsFunc(s.confs[a.Object], func(v gridengine.Attribute) bool {
+			value, planned := want[address{kindConf, a.Object, v.Name}]
+			return !planned || value != ""
+		}) && p.record.owns(exists, s.values) {
+			want[exists] = ""
+		}
+	}
+	return want
+}
+
+// leftovers plans the removal of the launchers that nothing runs. Sensors take any for a sign that the cell assigns.
+func (p *planner) leftovers() values {
+	want, s := values{}, p.site
+	if !slices.ContainsFunc(s.hosts, s.hasProlog) && !strings.Contains(s.values[address{kindConf, global, "prolog"}], s.prologHook()) {
+		want[fileAt(gridengine.PrologLauncher)] = ""
+	}
+	inUse := slices.ContainsFunc(s.values.addresses(), func(a address) bool { return a.Key == shepherdKey && s.shepherdIn(s.values[a]) != "" })
+	for a := range s.values {
+		if a.Kind == kindFile && strings.HasPrefix(a.Key, gridengine.ShepherdLauncher) && p.Assign == Off && !inUse {
+			want[a] = ""
+		}
+	}
+	return want
 }
 
 // overriders names the site's prologs that would undo a job's assignment on these hosts.

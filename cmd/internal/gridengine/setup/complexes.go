@@ -117,27 +117,3 @@ func (p *planner) wantComplexes(want values, needed map[string]format.Complex) e
 	}
 	return errors.Join(clashes...)
 }
-
-// wantCapacities leaves alone a host whose sensor cannot say what it has.
-func (p *planner) wantCapacities(want values, hosts []*host) {
-	known := map[string]bool{}
-	for _, h := range hosts {
-		known[h.name] = len(h.capacity()) > 0 || h.status() == sensor.NoGPU
-	}
-	p.record.restore(want, p.site.values, func(a address) bool { return a.Kind == kindHost && known[a.Object] })
-	for _, h := range hosts {
-		for _, v := range h.capacity() {
-			at := address{kindHost, h.name, v.Name}
-			if want[at] = v.Value; sameValue(p.site.values[at], v.Value) {
-				want[at] = p.site.values[at]
-			}
-		}
-	}
-}
-
-// sameValue takes 80G for 85899345920, and 9 for 9.0.
-func sameValue(a, b string) bool {
-	x, okA := gridengine.ParseNumber(a)
-	y, okB := gridengine.ParseNumber(b)
-	return a == b || okA && okB && x == y
-}

@@ -32,10 +32,15 @@ func (d *doctor) found(mend, problem string, args ...any) {
 
 // Doctor prints what is wrong with a cell's GPU set-up, and reports whether anything is.
 func Doctor(settings string, out io.Writer) (found bool, err error) {
-	r, c, err := begin(Options{Settings: settings}, out)
+	c, err := gridengine.Open()
 	if err != nil {
 		return false, err
 	}
+	r, err := begin(&realCell{c, out}, Options{Settings: settings})
+	if err != nil {
+		return false, err
+	}
+	r.record.choices = r.choose(nil)
 	s := r.site
 	d := &doctor{run: r, site: s}
 	if err := r.loadNames(); err != nil {
@@ -44,6 +49,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	d.checkLaunchers()
 	d.checkComplexes()
 	d.checkRecords()
+	d.checkVerifier()
 	for _, h := range s.hosts {
 		d.checkSensor(h)
 		d.checkCapacity(h)
@@ -67,9 +73,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	return len(d.findings) > 0, nil
 }
 
-func (d *doctor) assigns() bool {
-	return slices.ContainsFunc(d.record.Entries, func(e entry) bool { return e.Key == "prolog" || e.Key == shepherdKey })
-}
+func (d *doctor) assigns(h *host) bool { return d.hooked(h) || d.record.assigns(h) }
 
 func (d *doctor) checkLaunchers() {
 	if !slices.ContainsFunc(d.hosts, func(h *host) bool { return d.runsSensor(h) }) {
@@ -145,7 +149,8 @@ func (d *doctor) checkCapacity(h *host) {
 		}
 		return commandLine("qconf", "-mattr", "exechost", "complex_values", name+"="+value, h.name)
 	}
-	capacity := h.capacity()
+	capacity, kept := d.capacities(h)
+	d.remarks = append(d.remarks, kept...)
 	for _, c := range d.reported(h) {
 		fixed, due := h.fixed.Get(c.Name), capacity.Get(c.Name)
 		have, _ := gridengine.ParseNumber(fixed)
@@ -173,7 +178,7 @@ func (d *doctor) checkCapacity(h *host) {
 }
 
 func (d *doctor) checkAdmission(h *host) {
-	if !h.hasCards() || !d.assigns() {
+	if !h.hasCards() || !d.assigns(h) {
 		return
 	}
 	mend, at := applyCommand+" --assign --hosts "+h.name, address{kindConf, h.conf, shepherdKey}
@@ -209,7 +214,7 @@ func (d *doctor) checkParallel(h *host) {
 	for _, pe := range d.parallel {
 		name := pe.Get("pe_name")
 		usable := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool { return slices.Contains(nameList(q.Get("pe_list")), name) })
-		if usable && h.hasCards() && d.assigns() && !strings.EqualFold(pe.Get("control_slaves"), "TRUE") && pe.Get("allocation_rule") != "$pe_slots" {
+		if usable && h.hasCards() && d.assigns(h) && !strings.EqualFold(pe.Get("control_slaves"), "TRUE") && pe.Get("allocation_rule") != "$pe_slots" {
 			d.found(commandLine("qconf", "-mattr", "pe", "control_slaves", "TRUE", name),
 				"the parallel environment %s has control_slaves FALSE on GPU hosts, so its jobs get no cards of their own on other hosts", name)
 		}

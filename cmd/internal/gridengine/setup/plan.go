@@ -11,11 +11,12 @@ import (
 // planner says what should be where. Its methods are pure: they read its fields, and nothing else.
 type planner struct {
 	Options
-	site   *site
-	record *record
-	names  format.Options
-	fence  bool
-	binary string
+	site    *site
+	record  *record
+	names   format.Options
+	fence   bool
+	exclude []string
+	binary  string
 }
 
 // foresee finds, before the first change, what would stop the run later.
@@ -27,7 +28,9 @@ func (p *planner) foresee(hosts []*host) error {
 }
 
 func (p *planner) checkClients(hosts []*host) error {
-	if barred := having(hosts, func(h *host) bool { return p.Assign && h.hasCards() && !p.site.mayRunQstat(h) }); len(barred) > 0 {
+	if barred := having(hosts, func(h *host) bool {
+		return p.record.assigns(h) && h.hasCards() && (p.Assign == On || !p.site.hooked(h)) && !p.site.mayRunQstat(h)
+	}); len(barred) > 0 {
 		return fmt.Errorf("assignment needs qstat, which %s may not run.\nWay out: qconf -as %s", listHosts(barred), strings.Join(hostNames(barred), ","))
 	}
 	return nil
@@ -47,9 +50,7 @@ func (p *planner) resources(hosts []*host) (values, error) {
 		return nil, err
 	}
 	p.wantCapacities(want, hosts)
-	if p.Rank != "" {
-		p.wantRank(want)
-	}
+	p.ranking(want)
 	p.wantZeros(want)
 	p.wantShepherds(want, hosts)
 	want[fileAt(gridengine.SensorLauncher)] = p.sensorLauncher(p.site.complexesAfter(want))

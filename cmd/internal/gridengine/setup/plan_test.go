@@ -95,14 +95,14 @@ func (c *fakeCell) do(t *testing.T, command func(*run) error, o Options) string 
 }
 
 var (
-	assigning  = Options{Apply: true, Assign: true}
+	assigning  = Options{Apply: true, Assign: On}
 	shepherdAt = address{kindConf, "gpu", shepherdKey}
 )
 
 func TestAssignAndUndo(t *testing.T) {
 	c := newFakeCell()
 	before := maps.Clone(c.values)
-	c.do(t, (*run).setUp, Options{Assign: true})
+	c.do(t, (*run).setUp, Options{Assign: On})
 	require.Equal(t, before, c.values, "a plan changes nothing")
 
 	c.do(t, (*run).setUp, assigning)

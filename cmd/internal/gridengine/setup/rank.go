@@ -39,11 +39,11 @@ func (p *planner) wantRank(want values) {
 	want[address{kindScheduler, "", "queue_sort_method"}] = "load"
 	want[formulaAddress] = "gpu_host*5000" + map[string]string{
 		"power": "-gpu_score", "pack": "+" + count + "*100", "spread": "-" + count + "*100",
-	}[p.Rank] + "+np_load_avg"
+	}[p.record.Rank] + "+np_load_avg"
 	if p.site.values[address{kindScheduler, "", "queue_sort_method"}] == "" {
 		delete(want, address{kindScheduler, "", "queue_sort_method"}) // a fork that sorts by weights
 	}
-	if p.Rank != "pack" {
+	if p.record.Rank != "pack" {
 		return
 	}
 	// The site's own figures stand, unless they switch the feature off.
@@ -73,11 +73,11 @@ func (p *planner) terms(formula string) (terms []format.Complex) {
 func (p *planner) wantZeros(want values) {
 	for _, term := range p.terms(cmp.Or(want[formulaAddress], p.site.values[formulaAddress])) {
 		for _, h := range p.site.hosts {
-			// A zero would take away the GPUs of a host that has them by other means, or will report them once it is up.
+			// A zero would take away the GPUs of a host that has them by other means, or has yet to report them.
 			inQueue := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool {
 				return gridengine.ParseList(q.Get("complex_values"), ",").Get(term.Name) != ""
 			})
-			if term.Always && h.status() == "" && h.lacks(term.Name) && !inQueue && (!h.down() || !p.site.runsSensor(h)) {
+			if term.Always && h.status() == "" && h.lacks(term.Name) && !inQueue && !p.site.runsSensor(h) {
 				want[address{kindHost, h.name, term.Name}] = "0"
 			}
 		}

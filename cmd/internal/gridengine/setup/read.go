@@ -22,7 +22,7 @@ func readSite(cell *gridengine.Cell) (*site, error) {
 	for _, h := range s.hosts {
 		s.add(kindHost, h.name, h.fixed)
 	}
-	for _, read := range []func(*gridengine.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readParallel, s.readRest} {
+	for _, read := range []func(*gridengine.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readRequests, s.readParallel, s.readRest} {
 		if err := read(cell); err != nil {
 			return nil, err
 		}
@@ -101,7 +101,7 @@ func (s *site) readQueues(cell *gridengine.Cell) error {
 
 func (s *site) readFiles(*gridengine.Cell) error {
 	shepherds, _ := filepath.Glob(s.path(gridengine.ShepherdLauncher) + "*")
-	for _, path := range append(shepherds, s.sensorPath(), s.path(gridengine.PrologLauncher)) {
+	for _, path := range append(shepherds, s.sensorPath(), s.path(gridengine.PrologLauncher), s.path(gridengine.JSVLauncher)) {
 		data, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -12,6 +12,7 @@ import (
 type record struct {
 	Settings string  `json:"settings,omitempty"` // the file that the launchers name
 	Entries  []entry `json:"entries"`
+	choices
 	// Unannounced is set from before a host's first local configuration is added until execd has been told.
 	Unannounced bool `json:"unannounced,omitempty"`
 }
@@ -59,6 +60,28 @@ func (r *record) note(changes, current values) {
 
 // ours reports whether the value that is there now was put there by setup.
 func (e entry) ours(current values) bool { return slices.Contains(e.Set, current[e.address]) }
+
+func (r *record) find(at address) *entry {
+	if i := slices.IndexFunc(r.Entries, func(e entry) bool { return e.address == at }); i >= 0 {
+		return &r.Entries[i]
+	}
+	return nil
+}
+
+func (r *record) owns(at address, current values) bool {
+	e := r.find(at)
+	return e != nil && e.ours(current)
+}
+
+// settle is for when no change is under way. It forgets what is back as it was, and the earlier capacities, since the site may set one of those by hand.
+func (r *record) settle(current values) {
+	r.Entries = slices.DeleteFunc(r.Entries, func(e entry) bool { return e.ours(current) && current[e.address] == e.Before })
+	for i, e := range r.Entries {
+		if e.Kind == kindHost && e.ours(current) {
+			r.Entries[i].Set = []string{current[e.address]}
+		}
+	}
+}
 
 // restore asks for the earlier value at each chosen address that the site has not changed since.
 func (r *record) restore(want, current values, chosen func(address) bool) {

@@ -22,7 +22,8 @@ type Options struct {
 	Settings string // a file for the hosts to use; if empty, that of an earlier run
 	Apply    bool
 	Hosts    []string
-	Assign   bool
+	Assign   Switch
+	JSV      Switch
 	Rank     string
 	Wait     time.Duration // for hosts to report; if zero, a few load intervals
 }
@@ -48,17 +49,33 @@ type run struct {
 	changed bool
 }
 
-func begin(o Options, out io.Writer) (*run, *realCell, error) {
-	opened, err := gridengine.Open()
+func begin(c *realCell, o Options) (r *run, err error) {
+	r = &run{planner: planner{Options: o}, cell: c, out: c.out}
+	if err = r.reread(); err == nil {
+		r.record, err = loadRecord(c.Cell)
+	}
+	return r, err
+}
+
+// beginChanges is begin for a manager. With Options.Apply no other run changes the cell until end is called.
+func beginChanges(o Options, out io.Writer) (r *run, end func(), err error) {
+	cell, err := gridengine.Open()
+	if err == nil {
+		err = cell.CheckManager(o.Apply)
+	}
+	if err == nil {
+		o.Hosts, err = cell.ExpandGroups(o.Hosts)
+	}
+	if end = func() {}; err == nil && o.Apply {
+		end, err = lock(cell, out)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &realCell{opened, out}
-	r := &run{planner: planner{Options: o}, cell: c, out: out}
-	if err = r.reread(); err == nil {
-		r.record, err = loadRecord(opened)
+	if r, err = begin(&realCell{cell, out}, o); err != nil {
+		end()
 	}
-	return r, c, err
+	return r, end, err
 }
 
 func (r *run) reread() error {
@@ -72,7 +89,8 @@ func (r *run) reread() error {
 // loadNames learns from the settings what the load values are called.
 func (r *run) loadNames() error {
 	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
-	if r.names, r.fence, r.records = settings.Report, settings.Fence, settings.Records(); r.Settings != "" {
+	r.names, r.fence, r.exclude, r.records = settings.Report, settings.Fence, settings.Policy.Exclude, settings.Records()
+	if r.Settings != "" {
 		r.record.Settings = settings.Path
 	}
 	if info, statErr := os.Stat(settings.Path); err == nil && statErr == nil && info.Mode()&0o004 == 0 {
@@ -87,14 +105,12 @@ func (r *run) say(text string, args ...any) {
 
 // Run prints the plan for a cell and, with Options.Apply, carries it out.
 func Run(o Options, out io.Writer) error {
-	r, c, err := begin(o, out)
+	r, end, err := beginChanges(o, out)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.CheckManager(r.Apply), r.loadNames(), r.findBinary()); err != nil {
-		return err
-	}
-	if r.Hosts, err = c.ExpandGroups(r.Hosts); err != nil {
+	defer end()
+	if err := cmp.Or(r.loadNames(), r.findBinary()); err != nil {
 		return err
 	}
 	return r.setUp()
@@ -132,26 +148,67 @@ func (r *run) setUp() error {
 	if err != nil {
 		return err
 	}
+	r.record.choices = r.choose(hosts)
 	if err := r.foresee(hosts); err != nil {
 		return fmt.Errorf("%w\nNothing was changed", err)
 	}
+	changes, err := r.rehearse()
+	if err != nil {
+		return fmt.Errorf("%w\nNothing was changed", err)
+	}
+	if preface := r.preface(changes, hosts); len(preface) > 0 {
+		r.say("This touches jobs without GPUs, or replaces values of yours:")
+		for _, sentence := range preface {
+			r.say("  * %s", sentence)
+		}
+	}
 	r.setUpRecords()
-	for _, stage := range []func([]*host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission} {
-		if err := stage(hosts); err != nil {
-			return err
-		}
-		if hosts, err = r.site.choose(r.Hosts); err != nil {
+	if err := r.stages(); err != nil {
+		return err
+	}
+	if r.Apply {
+		r.record.settle(r.site.values)
+		if err := r.cell.keep(r.record); err != nil {
 			return err
 		}
 	}
-	for _, problem := range append(r.site.overriders(r.assigning(hosts)), unfenced(hosts)...) {
-		r.say("warning: %s", problem)
+	if hosts, err = r.site.choose(r.Hosts); err != nil {
+		return err
 	}
+	r.remark(hosts)
 	r.conclude(hosts)
 	if err := r.checkClients(hosts); err != nil {
 		return fmt.Errorf("%w\nThen run setup again. All is set up but assignment there", err)
 	}
 	return nil
+}
+
+func (r *run) stages() error {
+	for _, stage := range []func([]*host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission, r.setUpVerifier} {
+		hosts, err := r.site.choose(r.Hosts)
+		if err == nil {
+			err = stage(hosts)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) remark(hosts []*host) {
+	for _, problem := range append(r.site.overriders(r.assigning(hosts)), unfenced(hosts)...) {
+		r.say("warning: %s", problem)
+	}
+	for _, h := range hosts {
+		_, kept := r.capacities(h)
+		for _, note := range kept {
+			r.say("%s", note)
+		}
+	}
+	for _, note := range r.misfits(hosts) {
+		r.say("%s", note)
+	}
 }
 
 func (r *run) setUpSensors(hosts []*host) error {
@@ -166,9 +223,13 @@ func (r *run) setUpSensors(hosts []*host) error {
 		}
 		return r.awaitReports()
 	}
-	if silent := having(hosts, unready); len(silent) > 0 {
-		r.say("wait for reports from %s", listHosts(silent))
-		r.say("their models, gpu.N.* complexes, complex_values and hooks are added to the rest of this plan then")
+	if silent := awaited(hosts); len(silent) > 0 {
+		for _, line := range r.outline(silent) {
+			r.say("%s", line)
+		}
+	}
+	if down := having(hosts, func(h *host) bool { return unready(h) && h.down() }); len(down) > 0 {
+		r.say("the execd of %s is down: run setup again once it is up", listHosts(down))
 	}
 	return nil
 }
@@ -183,6 +244,11 @@ func (r *run) setUpResources(hosts []*host) error {
 
 // setUpAdmission takes a host's prolog away only once its execd has the other hook, so no job starts with neither.
 func (r *run) setUpAdmission(hosts []*host) error {
+	if r.Assign == Off {
+		if err := r.carryOut(r.withdrawal(hosts), kinds); err != nil {
+			return err
+		}
+	}
 	hosts = r.assigning(hosts)
 	moving := having(hosts, func(h *host) bool { return r.admission([]*host{h})[address{kindConf, h.conf, shepherdKey}] != "" })
 	if r.Apply && len(moving) > 0 {

@@ -22,10 +22,11 @@ const (
 	kindConf      kind = "conf"      // Object is a host or "global"; with no Key, whether the configuration exists
 	kindQueue     kind = "queue"     // Object is queue@host
 	kindScheduler kind = "scheduler" // Key is a parameter
+	kindRequest   kind = "request"   // a line in sge_request
 )
 
 // kinds is in the order in which each may depend on the ones before.
-var kinds = []kind{kindFile, kindComplex, kindHost, kindConf, kindQueue, kindScheduler}
+var kinds = []kind{kindFile, kindComplex, kindHost, kindConf, kindQueue, kindScheduler, kindRequest}
 
 const global = "global"
 
@@ -37,6 +38,11 @@ type address struct {
 
 // values holds what is, or is to be, at each address. "" is nothing.
 type values map[address]string
+
+func (v values) removes(a address) bool {
+	value, planned := v[a]
+	return planned && value == ""
+}
 
 // site is a cell as it was read at one time.
 type site struct {

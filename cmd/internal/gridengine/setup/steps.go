@@ -13,8 +13,11 @@ import (
 	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/orders"
 	"gpusensor/format"
 )
+
+var drainAddress = address{kindComplex, "", format.DrainName}
 
 // step is one change to the cell: a qconf command, or a launcher.
 type step struct {
@@ -23,7 +26,7 @@ type step struct {
 	// file gives the content of the file that the last argument names. It reads the object anew,
 	// since qconf replaces the whole and someone may have edited it meanwhile.
 	file func() (string, error)
-	do   func() error // in place of qconf
+	do   func() error // in place of args, which are then only printed
 }
 
 func (v values) addresses() []address {
@@ -59,7 +62,7 @@ func (s *site) steps(cell *gridengine.Cell, changes values, k kind) (steps []ste
 		case kindComplex:
 			steps = append(steps, s.complexStep(cell, edit))
 		case kindHost:
-			steps = addHostSteps(steps, object, s.find(object).fixed, edit)
+			steps = s.addHostSteps(cell, steps, object, edit)
 		case kindConf:
 			steps = append(steps, s.confStep(cell, object, edit))
 		case kindQueue:
@@ -68,6 +71,8 @@ func (s *site) steps(cell *gridengine.Cell, changes values, k kind) (steps []ste
 				args = []string{"-purge", "queue", edit[0].Name, object}
 			}
 			steps = append(steps, step{args: args})
+		case kindRequest:
+			steps = append(steps, s.requestStep(cell, edit[0].Value))
 		case kindScheduler:
 			steps = append(steps, s.editStep(cell, address{Kind: k}, edit, []string{"-ssconf"}, "-Msconf", "scheduler"))
 		}
@@ -100,6 +105,9 @@ func (s *site) complexStep(cell *gridengine.Cell, edit gridengine.Object) step {
 		}
 	}
 	st.file = func() (string, error) {
+		if slices.Contains(edit, gridengine.Attribute{Name: format.DrainName}) {
+			_ = orders.Locked(cell, func(func() error) error { return nil }) // a lock that was left behind would keep the complex in use
+		}
 		c, err := cell.Complexes()
 		c.Rows = applied(c.Rows, edit)
 		return c.String(), err
@@ -108,12 +116,14 @@ func (s *site) complexStep(cell *gridengine.Cell, edit gridengine.Object) step {
 }
 
 // addHostSteps lets hosts that need the same change share a command.
-func addHostSteps(steps []step, name string, fixed, edit gridengine.Object) []step {
+func (s *site) addHostSteps(cell *gridengine.Cell, steps []step, name string, edit gridengine.Object) []step {
+	fixed := s.find(name).fixed
 	// -mattr would move a value that it changes to the end of the list.
 	if slices.ContainsFunc(edit, func(e gridengine.Attribute) bool { return e.Value != "" && fixed.Get(e.Name) != "" }) {
 		return append(steps, step{
 			notes: []string{name + " has " + fixed.List()},
 			args:  []string{"-rattr", "exechost", "complex_values", applied(fixed, edit).List(), name},
+			do:    func() error { return s.rewriteHost(cell, name, edit) },
 		})
 	}
 	var set, remove []string
@@ -135,6 +145,21 @@ func addHostSteps(steps []step, name string, fixed, edit gridengine.Object) []st
 	add("-mattr", set)
 	add("-dattr", remove)
 	return steps
+}
+
+// rewriteHost reads the list anew, and under the lock for drains, since a manager may be adding one to it.
+func (s *site) rewriteHost(cell *gridengine.Cell, name string, edit gridengine.Object) error {
+	rewrite := func(held func() error) error {
+		h, err := cell.ExecHost(name)
+		if err = cmp.Or(err, held()); err == nil {
+			_, err = cell.Run("qconf", "-rattr", "exechost", "complex_values", applied(h.Fixed, edit).List(), name)
+		}
+		return err
+	}
+	if s.values[drainAddress] == "" {
+		return rewrite(func() error { return nil })
+	}
+	return orders.Locked(cell, rewrite)
 }
 
 func (s *site) confStep(cell *gridengine.Cell, name string, edit gridengine.Object) step {

@@ -6,17 +6,17 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"gpusensor/format"
 )
 
 // Undo prints how to take back what setup did and, with Options.Apply, does it.
 func Undo(o Options, out io.Writer) error {
-	r, c, err := begin(o, out)
-	if err == nil {
-		err = c.CheckManager(r.Apply)
-	}
+	r, end, err := beginChanges(o, out)
 	if err != nil {
 		return err
 	}
+	defer end()
 	_ = r.loadNames() // an undo must work whatever has become of the settings
 	return r.undo()
 }
@@ -30,12 +30,15 @@ func (r *run) undo() error {
 	for _, at := range kept {
 		r.say("kept, as it has been changed since: %s %s %s", at.Object, at.Key, r.site.values[at])
 	}
+	if drained := having(r.site.hosts, func(h *host) bool { return want.removes(address{kindHost, h.name, format.DrainName}) }); len(drained) > 0 {
+		r.say("the drains that were ordered for %s end", listHosts(drained))
+	}
 	if err := r.site.checkUnused(want); err != nil {
 		return err
 	}
 
 	// A complex cannot go while a host reports it, so the sensors go first.
-	err := r.carryOut(want, []kind{kindScheduler, kindQueue, kindConf})
+	err := r.carryOut(want, []kind{kindRequest, kindScheduler, kindQueue, kindConf})
 	if err == nil && r.Apply {
 		err = r.awaitSilence(want)
 	}
@@ -62,6 +65,11 @@ func (p *planner) restored() (want values, kept []address) {
 	want, all := values{}, func(address) bool { return true }
 	p.record.restore(want, p.site.values, all)
 	p.unhook(want, all)
+	for a := range p.site.values {
+		if a == jsvAddress || a.Kind == kindHost && a.Key == format.DrainName && want.removes(drainAddress) {
+			want[a] = ""
+		}
+	}
 	for _, e := range p.record.Entries {
 		_, planned := want[e.address]
 		switch now := p.site.values[e.address]; {
@@ -80,7 +88,7 @@ func (s *site) checkUnused(want values) error {
 	var uses []string
 	check := func(where, text string) {
 		for _, name := range formulaTerm.FindAllString(text, -1) {
-			if row, planned := want[address{kindComplex, "", name}]; planned && row == "" && s.values[address{kindComplex, "", name}] != "" {
+			if want.removes(address{kindComplex, "", name}) && s.values[address{kindComplex, "", name}] != "" {
 				uses = append(uses, name+" in "+where)
 			}
 		}

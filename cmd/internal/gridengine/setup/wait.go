@@ -92,8 +92,7 @@ func (r *run) silence(h *host) string {
 func (r *run) awaitSilence(want values) error {
 	late, err := r.await("stop reporting", func(h *host) bool {
 		return slices.ContainsFunc(h.load, func(v gridengine.Attribute) bool {
-			row, planned := want[address{kindComplex, "", v.Name}]
-			return planned && row == ""
+			return want.removes(address{kindComplex, "", v.Name})
 		})
 	})
 	if err == nil && len(late) > 0 {
