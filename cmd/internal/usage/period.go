@@ -24,7 +24,7 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return now.AddDate(0, 0, -days), nil
 	}
 	if strings.HasSuffix(text, "M") {
-		return time.Time{}, errors.New("M could mean months or minutes: give days, as in 90d, or minutes with a small m")
+		return time.Time{}, errors.New("a capital M could mean months or minutes: give days, as in 90d, or minutes with a small m")
 	}
 	if age, err := time.ParseDuration(strings.ToLower(text)); err == nil && age >= 0 {
 		return now.Add(-age), nil
