@@ -34,7 +34,7 @@ func Check(s Submission, ge *gridengine.Cell, names format.Options) (r Result) {
 		r.Hard = s.Hard + "," + count.String()
 		s.Resources = cell.Complexes.Requests(r.Hard)
 	}
-	if cell.ReadFor(s.Job) != nil {
+	if cell.ReadBriefly() != nil {
 		return r
 	}
 	if v, err := cell.Judge(s.Job); err == nil && v.Never != "" {

@@ -44,7 +44,7 @@ type host struct {
 	idle *sensor.Snapshot // with every card well and free
 }
 
-// Open reads the complexes. The hosts come with Read or ReadFor.
+// Open reads the complexes. The hosts come with Read or ReadBriefly.
 func Open(ge *gridengine.Cell, names format.Options) (*Cell, error) {
 	complexes, err := ge.Complexes()
 	if err == nil && names.Consumable != "" && complexes.Rows.Get(names.Consumable) == "" {
@@ -56,14 +56,14 @@ func Open(ge *gridengine.Cell, names format.Options) (*Cell, error) {
 // Read learns all about the hosts.
 func (c *Cell) Read() error { return c.read("-F", "-q", "-xml") }
 
-// ReadFor learns only what Judge needs for one job, which in a large cell is much quicker.
-func (c *Cell) ReadFor(job gridengine.Job) error {
-	names := []string{format.CardsName, totalName, cudaName, "gpu_status"}
-	for _, r := range c.Ours(job.Resources) {
-		names = append(names, r.Name)
+// ReadBriefly learns only what Judge needs, which in a large cell is much quicker.
+func (c *Cell) ReadBriefly() error {
+	var names []string
+	for _, row := range c.Complexes.Rows {
+		if r := c.Complexes.Resource(row.Name, ""); c.isOurs(r) && format.General(r.Name) == r.Name {
+			names = append(names, r.Name)
+		}
 	}
-	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return c.Complexes.Rows.Get(name) == "" })
 	return c.read("-F", strings.Join(names, ","), "-xml")
 }
 

@@ -16,10 +16,17 @@ func (c *Cell) isSliceOrModel(r gridengine.Resource) bool {
 	return r.Name == format.ShareName || c.modelOf(r) != "" || profileOf(r) != ""
 }
 
-// known returns the cell's models and MIG profiles, with those that only a complex tells of.
+// known returns the cell's models and MIG profiles. Those of a host that is down are in its complex_values.
 func (c *Cell) known() (models, profiles []string) {
-	for _, row := range c.Complexes.Rows {
-		if r := c.Complexes.Resource(row.Name, "1"); r.Consumable != 0 {
+	for _, h := range c.hosts {
+		for _, card := range h.idle.Cards {
+			models = append(models, card.Model)
+			for _, in := range card.Instances {
+				profiles = append(profiles, in.Kind())
+			}
+		}
+		for _, name := range h.Booked {
+			r := gridengine.Resource{Name: name}
 			models, profiles = append(models, c.modelOf(r)), append(profiles, profileOf(r))
 		}
 	}
