@@ -23,7 +23,7 @@ type Complex struct {
 func (c Complex) Columns() []string {
 	requestable, consumable, fallback := "YES", "NO", "0"
 	switch {
-	case c.Name == DrainName:
+	case c.Name == DrainName, c.Name == LockName:
 		requestable = "NO"
 	case c.Name == PerSlotName:
 		consumable = "YES"

@@ -48,8 +48,11 @@ const PerSlotName = "gpu_per_slot"
 // ShareName is the consumable by which a job asks for a slice by its size.
 const ShareName = "gpu_share"
 
-// DrainName is the complex in which qmaster keeps a host's orders. No host reports it.
-const DrainName = "gpu_drain"
+// No host reports these. qmaster keeps a host's orders in the first, and the lock on changing them in the second.
+const (
+	DrainName = "gpu_drain"
+	LockName  = "gpu_drain_lock"
+)
 
 // KeptName is the value by which hosts agree on the one that keeps its cards for a large job.
 const KeptName = "gpu_kept_for"
@@ -192,6 +195,10 @@ var values = []value{
 	{
 		name: DrainName, kind: "STRING", relop: "==",
 		meaning: "Never reported, and not requestable. [`drain --host`](monitoring.md#from-the-master) keeps its orders in it.",
+	},
+	{
+		name: LockName, kind: "STRING", relop: "==",
+		meaning: "Likewise. The host `global` has it for the moment in which an order is stored.",
 	},
 
 	{name: "gpu.N.model", kind: restring, relop: "==", card: func(c *sensor.Card) string { return c.Model }, meaning: "The card's model."},

@@ -34,12 +34,11 @@ func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *
 		return
 	}
 	s.Complexes = complexes
-	out, err := cell.Run("qconf", "-ssconf")
+	scheduler, err := cell.Scheduler()
 	if err != nil {
 		s.Err = err
 		return
 	}
-	scheduler := gridengine.ParseObject(out)
 	s.ScheduleInterval = gridengine.ParseTime(scheduler.Get("schedule_interval"))
 
 	began := time.Now()

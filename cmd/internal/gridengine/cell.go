@@ -133,15 +133,6 @@ func (c *Cell) Show(option string, names []string) (string, error) {
 	return all.String(), nil
 }
 
-// Complexes returns the cell's complexes.
-func (c *Cell) Complexes() (Complexes, error) {
-	out, err := c.Run("qconf", "-sc")
-	if err != nil {
-		return Complexes{}, err
-	}
-	return ParseComplexes(out)
-}
-
 // Pending returns the jobs that wait to be scheduled.
 func (c *Cell) Pending(complexes Complexes) ([]Job, error) {
 	out, err := c.Run("qstat", "-u", "*", "-s", "p", "-r", "-xml")
@@ -161,17 +152,26 @@ func (c *Cell) CouldRun(job Job, host string) bool {
 	return slices.ContainsFunc(queues, func(queue string) bool { return SameHost(HostOf(queue), host) })
 }
 
-// WithoutLoads drops the job's requests for what is only a load value on a host, which Select cannot judge.
+// WithoutLoads drops the job's requests for what a host has as a load value, which Select cannot judge.
 func (c *Cell) WithoutLoads(job Job, host string) Job {
-	hosts, _ := c.ExecHosts([]string{host, "global"})
-	var load, fixed Object
-	for _, h := range hosts {
-		load, fixed = append(load, h.Load...), append(fixed, h.Fixed...)
-	}
+	h, _ := c.Host(host)
 	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), func(r Resource) bool {
-		return load.Get(r.Name) != "" && fixed.Get(r.Name) == "" && !staticLoad.MatchString(r.Name)
+		return slices.Contains(h.Loads, r.Name) && !staticLoad.MatchString(r.Name)
 	})
 	return job
+}
+
+// Host returns one host, with the named values or else all.
+func (c *Cell) Host(name string, values ...string) (HostStatus, error) {
+	out, err := c.Run("qhost", slices.Concat([]string{"-F"}, values, []string{"-h", name, "-xml"})...)
+	if err != nil {
+		return HostStatus{}, err
+	}
+	hosts, err := ParseHostStatus(out)
+	if at := slices.IndexFunc(hosts, func(h HostStatus) bool { return h.Name != "global" }); at >= 0 && err == nil {
+		return hosts[at], nil
+	}
+	return HostStatus{}, cmp.Or(err, fmt.Errorf("qhost does not know %s", name))
 }
 
 // Select returns the queue instances whose configuration admits a job, whatever their state and load.

@@ -14,6 +14,7 @@ const (
 	ShepherdLauncher = "gpusensor/sge_shepherd"
 	PrologLauncher   = "gpusensor/prolog" // of version 0.1
 	JSVLauncher      = "gpusensor/jsv"
+	CopyFile         = "gpusensor/cell.json"
 	SetupRecord      = "gpusensor/setup.json"
 )
 

@@ -133,8 +133,9 @@ const (
 
 // Complexes is the output of qconf -sc.
 type Complexes struct {
-	Header []string // column names; some forks have more than eight
-	Rows   Object   // whole lines by name, with single blanks
+	Header  []string // column names; some forks have more than eight
+	Rows    Object   // whole lines by name, with single blanks
+	Partial bool     // it is from the Copy
 }
 
 // ParseComplexes keeps every column, whether or not it knows its meaning.

@@ -19,6 +19,7 @@ type HostStatus struct {
 	Unheard bool
 	// Booked names the consumables whose value is what the scheduler's books leave, and not a lower load value.
 	Booked []string
+	Loads  []string // the names whose value is a load value
 	Queues []Queue
 }
 
@@ -92,6 +93,8 @@ func ParseHostStatus(text string) (hosts []HostStatus, err error) {
 			case element == "resourcevalue":
 				if h.Values = append(h.Values, Attribute{name, string(t)}); strings.HasSuffix(dominance, "c") {
 					h.Booked = append(h.Booked, name)
+				} else if strings.HasSuffix(strings.ToLower(dominance), "l") {
+					h.Loads = append(h.Loads, name)
 				}
 			case element == "hostvalue" && (name == "load_avg" || name == "np_load_avg"):
 				h.Unheard = h.Unheard || string(t) == "-"

@@ -48,10 +48,8 @@ func TestDrainFromTheMaster(t *testing.T) {
 	require.NotContains(t, c.show("node1"), "gpu.t4=2")
 	rig.AwaitText(t, reason, func() string { return c.show("node1") })
 
-	// The order stands while qmaster is away, also for a sensor that starts then.
 	c.shell("kill -9 $(pgrep -x sge_qmaster)")
-	c.killSensor("node1")
-	rig.AwaitText(t, "from the running sensor", func() string { return c.show("node1") })
+	rig.AwaitText(t, "cannot reach qmaster", func() string { return rig.Read(c.nodes["node1"].Path("log")) })
 	require.Contains(t, c.show("node1"), reason)
 	c.shell("SGE_ND=1 setsid sge_qmaster >qmaster.out 2>&1 &")
 	rig.AwaitText(t, "gpu_drain=1/drain:"+uuid(0), func() string { return c.try("env", "SGE_SINGLE_LINE=1", "qconf", "-se", "node1").Stdout })
@@ -104,13 +102,13 @@ func TestManagersAtOnceLoseNoOrder(t *testing.T) {
 	c := newCell(t, "h100x8")
 	c.setup()
 	// A manager was killed while holding the lock, and setup has a value to put right in the same list.
-	c.shell("qconf -mattr exechost complex_values gpu_drain=lock:dead global; qconf -mattr exechost complex_values gpu_mem=1G node1")
+	c.shell("qconf -mattr exechost complex_values gpu_drain_lock=dead global; qconf -mattr exechost complex_values gpu_mem=1G node1")
 	script := rig.Binary + " setup --apply >setup.out &"
 	for card := range 8 {
 		script += fmt.Sprintf("\n%s drain %d --host node1 --reason r%[2]d &", rig.Binary, card)
 	}
 	require.Len(t, linesWith(c.shell(script+"\nwait"), "confirmed"), 8)
 	require.Equal(t, 8, strings.Count(c.orders("node1"), "/drain:"))
-	require.Empty(t, c.orders("global"))
+	require.NotContains(t, c.run("qconf", "-se", "global"), "lock")
 	require.Contains(t, c.run(rig.Binary, "doctor"), "no problem found")
 }

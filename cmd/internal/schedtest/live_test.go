@@ -17,7 +17,6 @@ func TestFirstPlanShowsAllThatWillHappen(t *testing.T) {
 	c.addComplex("gpu gpu INT <= YES JOB 0 0")
 	c.shell("qconf -mattr exechost complex_values gpu=4 node1; qconf -mattr exechost complex_values gpu=6 node2")
 	plan := c.run(rig.Binary, "setup", "--config", c.settings, "--assign", "--jsv", "--rank", "pack")
-	t.Log(plan)
 	preface, steps, _ := strings.Cut(plan, "# make the folder")
 	for _, words := range []string{
 		"every qsub", "load_formula, which holds for all jobs, goes from np_load_avg to", "the urgency of gpu",
@@ -30,9 +29,8 @@ func TestFirstPlanShowsAllThatWillHappen(t *testing.T) {
 	require.NotContains(t, plan, "gpu=0")
 
 	done := c.setup("--assign", "--jsv", "--rank", "pack")
-	t.Log(done)
 	require.Contains(t, done, "node2.cell.test keeps your capacity gpu=6, though its cards come to 8")
-	require.Regexp(t, `complex_values +gpu=6,gpu_per_slot=6,`, c.run("qconf", "-se", "node2"))
+	require.Regexp(t, `complex_values +gpu=6,.*gpu_per_slot=6,`, c.dump())
 	require.Contains(t, c.run(rig.Binary, "doctor"), "note: node2.cell.test keeps your capacity gpu=6")
 	require.Contains(t, done, "node1.cell.test: gpu 0 (p400) is much weaker than the rtx4080super beside it")
 	require.Contains(t, done, "node2.cell.test: gpu 7 (h100) drives a display")

@@ -15,12 +15,10 @@ import (
 // says waits until a user's command prints some text, and returns all of it.
 func (c *cell) says(text string, args ...string) string {
 	c.t.Helper()
-	out := rig.AwaitText(c.t, text, func() string {
+	return rig.AwaitText(c.t, text, func() string {
 		r := c.user(append([]string{rig.Binary}, args...)...)
 		return r.Stdout + r.Stderr
 	})
-	c.t.Logf("$ gpusensor %s\n%s", strings.Join(args, " "), out)
-	return out
 }
 
 func TestClusterSaysWhatCanBeHad(t *testing.T) {
@@ -94,10 +92,10 @@ $`, c.says("failed", "why", waiting.id))
 	c.shell(`printf '{\nname few\nenabled TRUE\nlimit users {*} to gpu=1\n}\n' >quota; qconf -Arqs quota`)
 	c.edit("scheduler", "s/^schedd_job_info.*/schedd_job_info false/")
 	over := c.submit("-l", "gpu=1,gpu.t4=1")
-	c.says("few/1 (limit users {*} to gpu=1): gpu=1 is in use", "why", over.id)
+	c.says("few/1 allows gpu=1, and 1 is in use", "why", over.id)
 	c.shell("qdel " + over.id + "," + waiting.id)
 	holder.finish()
-	c.says("few/1 (limit users {*} to gpu=1): the request alone is above it", "why", "-l", "gpu=2")
+	c.says("few/1 does not allow the job", "why", "-l", "gpu=2")
 	c.run("qconf", "-drqs", "few")
 
 	c.edit("global", "s/^max_unheard.*/max_unheard 00:00:05/")
@@ -120,7 +118,7 @@ func TestJSV(t *testing.T) {
 	c := newCell(t, "h100x8", "t4x2")
 	c.addComplex("gpu g INT <= YES JOB 0 0")
 	sites := c.dir + "/site-jsv"
-	rig.Write(t, sites, "#!/bin/sh\nwhile read -r l; do case $l in START) echo STARTED;; BEGIN) echo LOG INFO site; echo RESULT STATE ACCEPT;; QUIT) exit;; esac; done\n", 0o755)
+	rig.Write(t, sites, "#!/bin/sh\nwhile read -r l; do case $l in START) echo STARTED;; BEGIN) echo site >>$HOME/checked; echo RESULT STATE ACCEPT;; QUIT) exit;; esac; done\n", 0o755)
 	requests := c.dir + "/sge/default/common/sge_request"
 	rig.Write(t, requests, "# ours\n-jsv "+sites+"\n", 0o644)
 	before, binary := rig.Read(requests), c.install(rig.Binary)
@@ -150,8 +148,11 @@ func TestJSV(t *testing.T) {
 		require.Contains(t, r.Stderr, reason)
 	}
 	require.Contains(t, c.client("qrsh", "-l", "gpu=9", "true").Stderr, "can never be met")
-	require.Regexp(t, `^site\nYour job \d+ \("true"\) has been submitted\n$`, accepts("-l h_rt=60"))
-	require.Contains(t, accepts("-l gpu=1 -soft -l gpu_model=t4"), "gpusensor: soft requests for GPUs are ignored when cards are granted: gpu_model=t4")
+	require.NoError(t, os.Remove(c.home("checked")))
+	require.Regexp(t, `^Your job \d+ \("true"\) has been submitted\n$`, accepts("-l h_rt=60"))
+	require.Equal(t, "site\n", rig.Read(c.home("checked")))
+	require.Equal(t, rig.Result{Stdout: "2\n", Stderr: "gpusensor: soft requests for GPUs are ignored when cards are granted: gpu_model=t4\n"},
+		qsub("-terse -l gpu=1 -soft -l gpu_model=t4"))
 
 	c.shell(documented(t, "grid-engine.md", "gpus_per_user"))
 	counted, over := c.submit("-l", "gpu.h100=3"), c.submit("-l", "gpu.t4=2,h_rt=600")
@@ -206,4 +207,26 @@ func TestQuotaRecipeCoversEveryWayToAsk(t *testing.T) {
 		over.waits()
 		c.finish(held, over)
 	}
+}
+
+// Son of Grid Engine denies all of qconf there.
+func TestHostsThatAreOnlySubmitHosts(t *testing.T) {
+	c := newCell(t, "t4x2", "t4x2", "no-gpu")
+	c.addComplex("gpu g INT <= YES JOB 1 0")
+	c.shell("qconf -as node1,node2,node3; qconf -dh node1,node2,node3")
+	c.setup("--assign", "--jsv")
+	onLoginHost := func(words ...string) string {
+		r := rig.Try(t, c.script("on", append([]string{"node3", "setpriv", "--reuid=user1", "--regid=user1", "--clear-groups"}, words...)...))
+		return r.Stdout + r.Stderr
+	}
+	require.Contains(t, onLoginHost("qconf", "-sc"), "denied")
+	require.Contains(t, onLoginHost("qsub", "-b", "y", "-l", "g=3", "true"), "the largest host has 2 cards")
+	require.Contains(t, onLoginHost("qsub", "-b", "y", "-pe", "smp", "3", "-l", "g=0,gpu_per_slot=1", "true"), "-pe smp 2 ")
+	c.run(rig.Binary, "drain", "0", "--host", "node1", "--reason", strings.Repeat(",", 200))
+	require.Contains(t, onLoginHost(rig.Binary, "why", "-l", "g=2,h=node1,h_rt=60"), "drained       node1.cell.test gpu 0")
+	require.Equal(t, uuid(1), c.devicesFor("-l", "h=node1"), "the default is a request")
+
+	require.NotContains(t, c.run(rig.Binary, "doctor"), "note")
+	c.run("qconf", "-mattr", "pe", "allocation_rule", "2", "smp")
+	require.Contains(t, c.run(rig.Binary, "doctor"), "go by an old copy")
 }

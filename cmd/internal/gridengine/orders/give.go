@@ -21,10 +21,10 @@ var cardForm = regexp.MustCompile(`^(?i:all|0|[1-9][0-9]{0,2}|GPU-[0-9a-f-]{36}|
 // IsCard reports whether text could name a card of some host.
 func IsCard(text string) bool { return cardForm.MatchString(text) }
 
-// Fetch returns a host's orders.
+// Fetch returns a host's orders. Unlike qconf, qhost works on a host that is only a submit host.
 func Fetch(cell *gridengine.Cell, host string) ([]sensor.Order, error) {
-	text, err := valueOf(cell, host)
-	return Parse(text), err
+	h, err := cell.Host(host, format.DrainName)
+	return Parse(h.Values.Get(format.DrainName)), err
 }
 
 // given is an order for one host.
@@ -83,7 +83,7 @@ func chooseHosts(cell *gridengine.Cell, names []string) ([]gridengine.ExecHost, 
 	if err != nil {
 		return nil, err
 	}
-	if complexes.Rows.Get(format.DrainName) == "" {
+	if complexes.Rows.Get(format.DrainName) == "" || complexes.Rows.Get(format.LockName) == "" {
 		return nil, fmt.Errorf("the cell lacks the complex %s: run gpusensor setup --apply", format.DrainName)
 	}
 	if names, err = cell.ExpandGroups(names); err != nil {
@@ -144,6 +144,6 @@ func edit(cell *gridengine.Cell, host string, change func([]sensor.Order) ([]sen
 		if err = cmp.Or(err, held()); err != nil {
 			return err
 		}
-		return set(cell, host, encode(orders))
+		return set(cell, host, format.DrainName, encode(orders))
 	})
 }

@@ -20,9 +20,9 @@ const (
 
 // Locked runs a change to one host's complex_values while no other gpusensor in the cell does. qconf cannot
 // change a value only if it is still the same, but it can add one only if there is none, so the lock is a
-// gpu_drain on the host "global". change must call held just before it writes.
+// value on the host "global". change must call held just before it writes.
 func Locked(cell *gridengine.Cell, change func(held func() error) error) error {
-	token := "lock:" + rand.Text()
+	token := rand.Text()
 	began, err := lock(cell, token)
 	if err != nil {
 		return err
@@ -34,8 +34,8 @@ func Locked(cell *gridengine.Cell, change func(held func() error) error) error {
 		return nil
 	}
 	err = change(held)
-	if holder, _ := valueOf(cell, global); holder == token {
-		_ = set(cell, global, "") // one that stays is taken over
+	if holder, _ := valueOf(cell, global, format.LockName); holder == token {
+		_ = set(cell, global, format.LockName, "") // one that stays is taken over
 	}
 	return err
 }
@@ -47,14 +47,14 @@ func lock(cell *gridengine.Cell, token string) (time.Time, error) {
 	for deadline := time.Now().Add(lockWait); time.Now().Before(deadline); time.Sleep(retry) {
 		began, takeOver := time.Now(), holder != "" && time.Since(heldSince) > lease
 		if takeOver {
-			if err := set(cell, global, token); err != nil {
+			if err := set(cell, global, format.LockName, token); err != nil {
 				return began, err
 			}
 			time.Sleep(20 * retry) // of several that take it over together, the last wins
-		} else if _, err := cell.Run("qconf", "-aattr", "exechost", "complex_values", format.DrainName+"="+token, global); err != nil {
+		} else if _, err := cell.Run("qconf", "-aattr", "exechost", "complex_values", format.LockName+"="+token, global); err != nil {
 			return began, err
 		}
-		now, err := valueOf(cell, global)
+		now, err := valueOf(cell, global, format.LockName)
 		if err != nil || now == token {
 			return began, err
 		}
@@ -65,16 +65,16 @@ func lock(cell *gridengine.Cell, token string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("other managers have been changing drains for %v: try again", lockWait)
 }
 
-func valueOf(cell *gridengine.Cell, host string) (string, error) {
+func valueOf(cell *gridengine.Cell, host, name string) (string, error) {
 	h, err := cell.ExecHost(host)
-	return h.Fixed.Get(format.DrainName), err
+	return h.Fixed.Get(name), err
 }
 
 // set with "" removes the value.
-func set(cell *gridengine.Cell, host, value string) error {
-	option, item := "-mattr", format.DrainName+"="+value
+func set(cell *gridengine.Cell, host, name, value string) error {
+	option, item := "-mattr", name+"="+value
 	if value == "" {
-		option, item = "-dattr", format.DrainName
+		option, item = "-dattr", name
 	}
 	_, err := cell.Run("qconf", option, "exechost", "complex_values", item, host)
 	return err

@@ -50,6 +50,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	d.checkComplexes()
 	d.checkRecords()
 	d.checkVerifier()
+	d.checkCopy()
 	for _, h := range s.hosts {
 		d.checkSensor(h)
 		d.checkCapacity(h)
@@ -83,7 +84,7 @@ func (d *doctor) checkLaunchers() {
 		d.found("as it says, on each host", "%v", err)
 	}
 	for _, e := range d.record.Entries {
-		if e.Kind != kindFile || e.Set[len(e.Set)-1] == "" {
+		if e.Kind != kindFile || e.Key == gridengine.CopyFile || e.Set[len(e.Set)-1] == "" {
 			continue
 		}
 		path := d.path(e.Key)
@@ -92,6 +93,12 @@ func (d *doctor) checkLaunchers() {
 		} else if info.Mode()&0o555 != 0o555 {
 			d.found(commandLine("chmod", "755", path), "the launcher %s is not executable", path)
 		}
+	}
+}
+
+func (d *doctor) checkCopy() {
+	if stored := d.values[fileAt(gridengine.CopyFile)]; stored != "" && stored != d.copyOfCell(nil) {
+		d.remarks = append(d.remarks, "hosts that may not run qconf go by an old copy of the complexes, the scheduler's configuration or the parallel environments; "+applyCommand+" renews it")
 	}
 }
 

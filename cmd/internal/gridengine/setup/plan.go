@@ -1,7 +1,9 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
@@ -54,5 +56,32 @@ func (p *planner) resources(hosts []*host) (values, error) {
 	p.wantZeros(want)
 	p.wantShepherds(want, hosts)
 	want[fileAt(gridengine.SensorLauncher)] = p.sensorLauncher(p.site.complexesAfter(want))
+	want[fileAt(gridengine.CopyFile)] = p.copyOfCell(want)
 	return want, nil
+}
+
+// copyOfCell is of the cell as it will be with what is wanted.
+func (p *planner) copyOfCell(want values) string {
+	complexes := p.site.complexesAfter(want)
+	needed := p.needed(p.site.hosts) // a host's own settings may rename the consumable
+	complexes.Rows = slices.DeleteFunc(slices.Clone(complexes.Rows), func(row gridengine.Attribute) bool {
+		_, ours := format.Lookup(row.Name, p.names.Consumable)
+		return !ours && needed[row.Name].Name == ""
+	})
+	// Only what is read counts, since qconf prints the rest in its own way.
+	for i, row := range complexes.Rows {
+		complexes.Rows[i].Value = strings.Join(strings.Fields(row.Value)[:gridengine.ColumnUrgency], " ") + " 0"
+	}
+	complexes.Header = complexes.Header[:gridengine.ColumnUrgency+1]
+	slices.SortFunc(complexes.Rows, func(a, b gridengine.Attribute) int { return cmp.Compare(a.Name, b.Name) })
+
+	c := gridengine.Copy{Complexes: complexes.String()}
+	for _, key := range []string{"schedule_interval", "max_reservation"} {
+		at := address{kindScheduler, "", key}
+		c.Scheduler += key + " " + cmp.Or(want[at], p.site.values[at]) + "\n"
+	}
+	for _, pe := range p.site.parallel {
+		c.Parallel += "pe_name " + pe.Get("pe_name") + "\nallocation_rule " + pe.Get("allocation_rule") + "\n"
+	}
+	return c.String()
 }

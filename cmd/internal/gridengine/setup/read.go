@@ -101,7 +101,7 @@ func (s *site) readQueues(cell *gridengine.Cell) error {
 
 func (s *site) readFiles(*gridengine.Cell) error {
 	shepherds, _ := filepath.Glob(s.path(gridengine.ShepherdLauncher) + "*")
-	for _, path := range append(shepherds, s.sensorPath(), s.path(gridengine.PrologLauncher), s.path(gridengine.JSVLauncher)) {
+	for _, path := range append(shepherds, s.sensorPath(), s.path(gridengine.PrologLauncher), s.path(gridengine.JSVLauncher), s.path(gridengine.CopyFile)) {
 		data, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err

@@ -17,8 +17,6 @@ import (
 	"gpusensor/format"
 )
 
-var drainAddress = address{kindComplex, "", format.DrainName}
-
 // step is one change to the cell: a qconf command, or a launcher.
 type step struct {
 	notes []string
@@ -87,8 +85,12 @@ func fileSteps(cell *gridengine.Cell, files gridengine.Object) (steps []step) {
 			steps = append(steps, step{notes: []string{"remove " + path}, do: func() error { return os.Remove(path) }})
 			continue
 		}
-		steps = append(steps, step{notes: []string{"write the launcher " + path}, do: func() error {
-			return cell.Files().ReplaceDurably(f.Name, []byte(f.Value), 0o755)
+		note, mode := "write the launcher "+path, os.FileMode(0o755)
+		if f.Name == gridengine.CopyFile {
+			note, mode = "write "+path+", for hosts that may not run qconf", 0o644
+		}
+		steps = append(steps, step{notes: []string{note}, do: func() error {
+			return cell.Files().ReplaceDurably(f.Name, []byte(f.Value), mode)
 		}})
 	}
 	return steps
@@ -105,7 +107,7 @@ func (s *site) complexStep(cell *gridengine.Cell, edit gridengine.Object) step {
 		}
 	}
 	st.file = func() (string, error) {
-		if slices.Contains(edit, gridengine.Attribute{Name: format.DrainName}) {
+		if slices.Contains(edit, gridengine.Attribute{Name: format.LockName}) {
 			_ = orders.Locked(cell, func(func() error) error { return nil }) // a lock that was left behind would keep the complex in use
 		}
 		c, err := cell.Complexes()
@@ -156,7 +158,7 @@ func (s *site) rewriteHost(cell *gridengine.Cell, name string, edit gridengine.O
 		}
 		return err
 	}
-	if s.values[drainAddress] == "" {
+	if s.values[address{kindComplex, "", format.LockName}] == "" {
 		return rewrite(func() error { return nil })
 	}
 	return orders.Locked(cell, rewrite)

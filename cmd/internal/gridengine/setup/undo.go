@@ -66,7 +66,7 @@ func (p *planner) restored() (want values, kept []address) {
 	p.record.restore(want, p.site.values, all)
 	p.unhook(want, all)
 	for a := range p.site.values {
-		if a == jsvAddress || a.Kind == kindHost && a.Key == format.DrainName && want.removes(drainAddress) {
+		if a == jsvAddress || a.Kind == kindHost && a.Key == format.DrainName && want.removes(address{kindComplex, "", format.DrainName}) {
 			want[a] = ""
 		}
 	}

@@ -27,7 +27,7 @@ type scheduler interface {
 	Run(name string, args ...string) (string, error)
 	Select(gridengine.Job) ([]string, error)
 	WithoutLoads(job gridengine.Job, host string) gridengine.Job
-	ExecHosts(names []string) ([]gridengine.ExecHost, error)
+	AllocationRule(pe string) string
 }
 
 // Cell is a cell's GPUs at one time.

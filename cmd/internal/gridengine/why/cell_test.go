@@ -91,7 +91,10 @@ func (f fakeScheduler) Run(name string, args ...string) (string, error) {
 	return text + "</qhost>", nil
 }
 
-func (f fakeScheduler) Select(gridengine.Job) (queues []string, err error) {
+func (f fakeScheduler) Select(job gridengine.Job) (queues []string, err error) {
+	if strings.Contains(Text(job.Resources), totalName) {
+		return nil, nil
+	}
 	for i := range f.nodes {
 		queues = append(queues, fmt.Sprint("q@n", i+1))
 	}
@@ -100,12 +103,15 @@ func (f fakeScheduler) Select(gridengine.Job) (queues []string, err error) {
 
 func (fakeScheduler) WithoutLoads(job gridengine.Job, _ string) gridengine.Job { return job }
 
-func (fakeScheduler) ExecHosts(names []string) ([]gridengine.ExecHost, error) {
-	return make([]gridengine.ExecHost, len(names)), nil
+func (fakeScheduler) AllocationRule(pe string) string {
+	if pe == "smp" {
+		return "$pe_slots"
+	}
+	return "$fill_up"
 }
 
 func newCell(nodes ...*node) *Cell {
-	c := &Cell{names: nodes[0].settings.Report, assigns: true, scheduler: fakeScheduler{nodes, map[string]string{"qconf -sp smp": "allocation_rule $pe_slots\n"}}}
+	c := &Cell{names: nodes[0].settings.Report, assigns: true, scheduler: fakeScheduler{nodes, map[string]string{}}}
 	complexes := format.Complexes(c.names, 1, []string{"a100", "h100", "l40s", "t4"})
 	for _, profile := range []string{"1g.10gb", "1g.10gb_me", "3g.40gb"} {
 		complexes = append(complexes, format.ProfileComplex(profile))

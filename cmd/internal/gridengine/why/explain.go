@@ -50,7 +50,7 @@ func (c *Cell) ExplainRequest(job gridengine.Job) ([]string, error) {
 	for _, r := range job.Resources {
 		_, isNumber := gridengine.ParseNumber(r.Text)
 		switch kind := c.Complexes.Column(r.Name, gridengine.ColumnType); {
-		case kind == "" && !c.isOurs(r):
+		case kind == "" && !c.isOurs(r) && !c.Complexes.Partial:
 			return nil, fmt.Errorf("the cell has no complex %q (qconf -sc lists them)", r.Name)
 		case !isNumber && slices.Contains([]string{"INT", "DOUBLE", "MEMORY"}, kind) && c.isOurs(r):
 			return nil, fmt.Errorf("%s: expected a number, or a size such as 10G", r)

@@ -46,11 +46,10 @@ func TestOtherUsersQuotaIsFoundFromWhatIsInUse(t *testing.T) {
 	outputs["qstat -j"] = "<JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner>"
 	outputs["qstat -u user2"] = "<a><job_info><job_list><JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner><state>qw</state>" +
 		"<hard_request name='gpu'>1</hard_request></job_list></job_info></a>"
-	outputs["qconf -srqs"] = "{\n name few\n limit users root to gpu=0\n limit name rest users {*} to slots=9,gpu=2\n}\n"
 	outputs["qquota -u user2"] = "<a><qquota_rule name='few/rest'><limit resource='gpu' limit='2' value='2'/></qquota_rule></a>"
 	lines, err := c.ExplainJob("7")
 	require.NoError(t, err)
-	require.Equal(t, []string{"It waits for:", "  quota         few/rest (limit name rest users {*} to slots=9,gpu=2): gpu=2 is in use"}, lines[1:])
+	require.Equal(t, []string{"It waits for:", "  quota         few/rest allows gpu=2, and 2 is in use"}, lines[1:])
 }
 
 func TestBadRequestIsNamed(t *testing.T) {

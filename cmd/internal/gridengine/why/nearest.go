@@ -113,7 +113,8 @@ func (c *Cell) forms(resources requests, card sensor.Card) (forms []requests) {
 		booked = max(booked, math.Ceil(counts[0].Number))
 	}
 	if name := c.names.Consumable; name != "" {
-		forms = append(forms, slices.Concat(requests{c.resource(name, max(booked, 1))}, models, kind))
+		count := requests{c.resource(name, max(booked, 1))}
+		forms = append(forms, slices.Concat(count, models, kind), slices.Concat(count, kind))
 	}
 	return forms
 }

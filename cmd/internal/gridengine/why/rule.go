@@ -33,8 +33,7 @@ func (c *Cell) newAsk(job gridengine.Job) ask {
 		}
 	}
 	if a.Slots = max(a.Slots, 1); a.PE != "" && a.MostSlots > 1 {
-		out, _ := c.scheduler.Run("qconf", "-sp", a.PE) // which fails for a pattern
-		if rule := gridengine.ParseObject(out).Get("allocation_rule"); rule != "$pe_slots" {
+		if rule := c.scheduler.AllocationRule(a.PE); rule != "$pe_slots" {
 			a.perHost, _ = strconv.Atoi(rule)
 			a.perHost = max(a.perHost, 1)
 		}
@@ -190,34 +189,27 @@ func (c *Cell) nonsense(a ask) (first error) {
 // unsure asks the scheduler about the hosts whose reports may lack cards.
 func (c *Cell) unsure(v Verdict) (unsure []*host, err error) {
 	deciding := slices.DeleteFunc(slices.Clone(v.ask.Resources), func(r gridengine.Resource) bool { return !c.decides(r) })
-	queues, err := c.scheduler.Select(gridengine.Job{Resources: deciding})
-	if err != nil {
-		return nil, err
+	selected := map[int][]string{}
+	// allowed reports whether the books admit the job on a host, and give that at least so many cards.
+	allowed := func(h *host, cards int) bool {
+		if _, asked := selected[cards]; !asked && err == nil {
+			job := gridengine.Job{Resources: deciding}
+			if cards > 0 {
+				job.Resources = append(slices.Clone(deciding), c.resource(totalName, float64(cards)))
+			}
+			selected[cards], err = c.scheduler.Select(job)
+		}
+		return slices.ContainsFunc(selected[cards], func(queue string) bool { return gridengine.HostOf(queue) == h.Name })
 	}
-	allowed := map[string]bool{}
-	for _, queue := range queues {
-		allowed[gridengine.HostOf(queue)] = true
-	}
-	var complete []*host
-	var names []string
 	for _, h := range c.hosts {
 		// Another sensor's load values are not in the books.
-		foreign := h.Values.Get("gpu_status") == "" && !slices.ContainsFunc(deciding, func(r gridengine.Resource) bool {
-			return h.Values.Get(r.Name) == "" || slices.Contains(h.Booked, r.Name)
-		})
-		switch unread := slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Memory == nil }); {
-		case !allowed[h.Name] && !foreign:
-		case len(h.Hardware) == 0, unread:
-			unsure = append(unsure, h)
-		case len(v.able) == 0 || v.ask.spreads():
-			complete, names = append(complete, h), append(names, h.Name)
+		foreign := h.Values.Get("gpu_status") == "" && !slices.ContainsFunc(deciding, func(r gridengine.Resource) bool { return !slices.Contains(h.Loads, r.Name) })
+		more := len(h.Hardware) + 1 // a card that has left the bus is known only from the total that setup saw
+		if len(h.Hardware) == 0 || slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Memory == nil }) {
+			more = 0
 		}
-	}
-	// A card that has left the bus is known only from the total that setup saw.
-	books, err := c.scheduler.ExecHosts(names)
-	for i, b := range books {
-		if total, _ := gridengine.ParseNumber(b.Fixed.Get(totalName)); int(total) > len(complete[i].Hardware) {
-			unsure = append(unsure, complete[i])
+		if foreign || allowed(h, more) {
+			unsure = append(unsure, h)
 		}
 	}
 	return unsure, err
