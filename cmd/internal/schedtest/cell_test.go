@@ -38,6 +38,12 @@ type cell struct {
 func newCell(t *testing.T, hosts ...string) *cell {
 	t.Helper()
 	t.Parallel()
+	return newCellAlone(t, hosts...)
+}
+
+// newCellAlone is for a test that needs the machine to itself.
+func newCellAlone(t *testing.T, hosts ...string) *cell {
+	t.Helper()
 	base := rig.TempDir(t)
 	c := &cell{t: t, dir: base + "/cell", settings: base + "/gpusensor.toml", nodes: map[string]*rig.Host{}}
 	for i, name := range hosts {

@@ -72,7 +72,7 @@ func (c *cell) resubmitBarred() (count int) {
 	}
 	for line := range strings.Lines(c.run("qstat", "-u", "*", "-s", "p")) {
 		j := job{c, strings.Fields(line)[0]}
-		if len(j.refusals()) > 0 && strings.Contains(c.try("qstat", "-j", j.id).Stdout, "cleanup") {
+		if len(j.refusals()) > 0 && strings.Contains(c.try("qstat", "-j", j.id).Stdout, "clean up") {
 			require.Zero(c.t, c.user("sh", "-ec", "qresub $0; qdel $0", j.id).Status)
 			count++
 		}
@@ -81,7 +81,7 @@ func (c *cell) resubmitBarred() (count int) {
 }
 
 func TestMixedLoadGrantsNothingTwice(t *testing.T) {
-	c := newCell(t, "h100x8", "h100x8")
+	c := newCellAlone(t, "h100x8", "h100x8") // qmaster loses a requeued job if execd lags by a scheduling run
 	c.configure("share = true")
 	c.addParallelEnvironment()
 	c.shell(`qconf -mattr queue slots 16 all.q; qconf -as node1,node2
