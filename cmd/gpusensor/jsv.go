@@ -2,11 +2,13 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/gridengine/jsv"
+	"gpusensor/cmd/internal/proc"
 )
 
 func (a *app) jsvCommand() *cobra.Command {
@@ -24,7 +26,12 @@ func (a *app) jsvCommand() *cobra.Command {
 					return jsv.Result{}
 				}
 				cell.Timeout = jsv.Deadline
-				return jsv.Check(s, cell, settings.Report)
+				result := jsv.Check(s, cell, settings.Report)
+				// qsub prints a warning on standard output, where a script expects the job's number alone.
+				if slices.ContainsFunc(proc.Ancestors(), func(pid int) bool { return proc.HasArgument(pid, "-terse") }) {
+					result.Warnings = nil
+				}
+				return result
 			})
 		},
 	}

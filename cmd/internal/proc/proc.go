@@ -99,6 +99,12 @@ func Name(pid int) string {
 	return strings.ToValidUTF8(name[:min(len(name), maxNameLength)], "?")
 }
 
+// HasArgument reports whether a process was started with an argument.
+func HasArgument(pid int, argument string) bool {
+	data, _ := os.ReadFile(file(pid, "cmdline"))
+	return bytes.Contains(data, []byte("\x00"+argument+"\x00"))
+}
+
 // Ancestor returns the nearest of pid and its ancestors that matches, or 0.
 func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
 	for depth := 0; pid > 0 && depth < 256; depth++ { // the bound is for pids reused in mid-walk

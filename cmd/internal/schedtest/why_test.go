@@ -151,8 +151,8 @@ func TestJSV(t *testing.T) {
 	require.NoError(t, os.Remove(c.home("checked")))
 	require.Regexp(t, `^Your job \d+ \("true"\) has been submitted\n$`, accepts("-l h_rt=60"))
 	require.Equal(t, "site\n", rig.Read(c.home("checked")))
-	require.Equal(t, rig.Result{Stdout: "2\n", Stderr: "gpusensor: soft requests for GPUs are ignored when cards are granted: gpu_model=t4\n"},
-		qsub("-terse -l gpu=1 -soft -l gpu_model=t4"))
+	require.Equal(t, "2\n", accepts("-terse -l gpu=1 -soft -l gpu_model=t4"))
+	require.Contains(t, accepts("-l gpu=1 -soft -l gpu_model=t4"), "gpusensor: soft requests for GPUs are ignored when cards are granted: gpu_model=t4\n")
 
 	c.shell(documented(t, "grid-engine.md", "gpus_per_user"))
 	counted, over := c.submit("-l", "gpu.h100=3"), c.submit("-l", "gpu.t4=2,h_rt=600")

@@ -29,6 +29,37 @@ func TestHostsWithoutPerCardValues(t *testing.T) {
 	}, List(hosts, Filter{}).Cards)
 }
 
+func TestFreeIsWhatTheSchedulerWouldHandOut(t *testing.T) {
+	const queue = "<queue name='q'><queuevalue name='slots'>8</queuevalue></queue></host>"
+	node := func(name, cards string, values ...string) string {
+		values = append(values, "gpu_status=ok", "gpu_capacity=ngpus=2", "gpu.a100=2", "gpu_cards=0+1:a100:"+cards)
+		return strings.NewReplacer("</host>", queue, "'ngpus' dominance='hl'", "'ngpus' dominance='hc'").Replace(host(name, "0.1", values...))
+	}
+	const small, large = "40000000000:8:1:1:1:whole", "80000000000:8:1:1:1:whole"
+	both := []string{"gpu.0.model=a100", "gpu.0.state=free", "gpu.1.model=a100", "gpu.1.state=free"}
+	hosts, err := Read(node("booked", small, append(both, "ngpus=1")...) +
+		node("keeps", small, append(both, "ngpus=2", "gpu_kept_for=7")...) +
+		node("full", small, append(both, "ngpus=2", "slots=0")...) +
+		node("terse", large, "ngpus=2", "gpu_free=1"))
+	require.NoError(t, err)
+
+	var reasons []string
+	for _, c := range List(hosts, Filter{}).Cards[:6] {
+		reasons = append(reasons, c.Reason)
+	}
+	require.Equal(t, []string{
+		"", "the scheduler has ngpus=1 left: the rest is booked, or above the host's capacity",
+		"kept for job 7", "kept for job 7", "all of its slots are in use", "all of its slots are in use",
+	}, reasons)
+	var table strings.Builder
+	require.NoError(t, ListFree(hosts, Filter{}).WriteTable(&table))
+	require.Equal(t, `WHAT  MEMORY    FREE  MOST ON ONE HOST  ASK FOR ONE WITH                        HOSTS
+a100  74.5 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1,gpu_mem=80g  terse
+a100  37.3 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1              booked
+`, table.String())
+	require.Len(t, ListHosts(hosts, Filter{}, true).Rows, 2)
+}
+
 // BenchmarkThousandHosts is all that the command does besides waiting for qhost.
 func BenchmarkThousandHosts(b *testing.B) {
 	values := []string{"gpu_status=ok"}

@@ -18,14 +18,15 @@ const common = "/cell/common"
 
 // fakeCell has a host "gpu" with two T4, and a host "cpu".
 type fakeCell struct {
-	values    values
-	record    *record
-	oldSensor bool        // one that does not report the launchers
-	watch     func(*site) // is called after each change
+	values            values
+	record            *record
+	cards, consumable string
+	oldSensor         bool        // one that does not report the launchers
+	watch             func(*site) // is called after each change
 }
 
 func newFakeCell() *fakeCell {
-	return &fakeCell{record: &record{}, watch: func(*site) {}, values: values{
+	return &fakeCell{cards: "2", consumable: "gpu", record: &record{}, watch: func(*site) {}, values: values{
 		{kindComplex, "", "slots"}: "slots s INT <= YES YES 1 1000",
 		{kindConf, global, ""}:     "defined", {kindConf, global, "load_sensor"}: "none", {kindConf, global, reportKey}: "00:00:40",
 		{kindScheduler, "", "schedule_interval"}: "0:0:15", formulaAddress: "np_load_avg",
@@ -47,7 +48,8 @@ func (c *fakeCell) read() (*site, error) {
 			shepherds = append(shepherds, filepath.Base(a.Key))
 		}
 	}
-	for i, report := range []string{"gpu_status=ok,gpu_host=1,gpu_total=2,gpu=2,gpu.t4=2,gpu_capacity=gpu=2;gpu.t4=2", "gpu_status=no_gpu,gpu_host=0"} {
+	cards := strings.NewReplacer("N", c.cards, "COUNT", c.consumable).Replace("gpu_status=ok,gpu_host=1,gpu_total=N,COUNT=N,gpu.t4=N,gpu_capacity=COUNT=N;gpu.t4=N")
+	for i, report := range []string{cards, "gpu_status=no_gpu,gpu_host=0"} {
 		h := s.hosts[i]
 		if slices.Contains(nameList(s.parameter(h, "load_sensor")), s.sensorPath()) {
 			h.load = gridengine.ParseList(report, ",").With(format.ShepherdsName, strings.Join(shepherds, "+"))
@@ -87,7 +89,7 @@ func (c *fakeCell) keep(r *record) error {
 func (c *fakeCell) do(t *testing.T, command func(*run) error, o Options) string {
 	var out strings.Builder
 	synctest.Test(t, func(t *testing.T) {
-		r := &run{planner: planner{Options: o, record: c.record, names: format.Options{Consumable: "gpu"}, binary: "/bin/gpusensor"}, cell: c, out: &out}
+		r := &run{planner: planner{Options: o, record: c.record, names: format.Options{Consumable: c.consumable}, binary: "/bin/gpusensor"}, cell: c, out: &out}
 		require.NoError(t, r.reread())
 		require.NoError(t, command(r))
 	})
