@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/format"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -102,7 +103,8 @@ func TestEveryReportedValueHasAComplex(t *testing.T) {
 	complexes := h.Run("complexes")
 	requireGolden(t, "testdata/golden/complexes", complexes)
 	for _, line := range rig.Parse(t, h.Run("show", "--format", "sge")) {
-		name, _, _ := strings.Cut(line, ":")
-		require.Contains(t, complexes, "\n"+name+" ")
+		if name, _, _ := strings.Cut(line, ":"); name != format.MisfitsName { // which only setup reads
+			require.Contains(t, complexes, "\n"+name+" ")
+		}
 	}
 }
