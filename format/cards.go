@@ -21,7 +21,7 @@ const (
 )
 
 // describeCards writes the cards that are alike together: 0+1:a100:BYTES:CC:TFLOPS:GB/S:SCORE:MODE.
-// In MIG mode each profile follows as /1g.10gb=BYTESxCOUNT. A card whose memory is not known has only its model.
+// In MIG mode each profile follows as /1g.10gb@BYTESxCOUNT. A card that cannot be read has only its model.
 func describeCards(s *sensor.Snapshot) string {
 	var kinds, indices []string
 	for i := range s.Cards {
@@ -41,14 +41,14 @@ func describeCards(s *sensor.Snapshot) string {
 func describeCard(c *sensor.Card) string {
 	f, mode := c.Figures(), modeWhole
 	switch {
-	case f.Memory == nil, c.MIG && c.Lost != "":
+	case c.Lost != "", c.Denied, f.Memory == nil && (c.State == sensor.Failed || c.State == sensor.Unknown || c.MemoryFailed):
 		return c.Model
 	case c.Shareable:
 		mode = modeShared
 	case c.MIG:
 		mode = modeMIG
 		for _, p := range Profiles(c) {
-			mode += fmt.Sprintf("/%s=%dx%d", p.Name, p.Bytes, p.Total)
+			mode += fmt.Sprintf("/%s@%dx%d", p.Name, p.Bytes, p.Total)
 		}
 	}
 	return strings.Join([]string{c.Model, decimal(f.Memory), decimal(f.Capability), decimal(f.TFlops), decimal(f.Bandwidth), decimal(f.Score), mode}, ":")
@@ -101,7 +101,7 @@ func ParseInstances(text string) (profiles []Profile) {
 }
 
 // ParseCards returns the cards of a gpu_cards value as they would be if all were well and no job ran.
-// One that the host could not read has no Memory.
+// One that the host could not read has no Reported figures.
 func ParseCards(text string) (cards []sensor.Card) {
 	for kind := range strings.SplitSeq(word(text), ";") {
 		indices, description, _ := strings.Cut(kind, ":")
@@ -127,11 +127,12 @@ func parseCard(index int, fields []string) sensor.Card {
 		}
 		return nil
 	}
-	if figure(1) == nil {
+	c.Reported = &sensor.Figures{Memory: figure(1), FreeMemory: figure(1), Capability: figure(2), TFlops: figure(3), Bandwidth: figure(4), Score: figure(5)}
+	c.Score, c.State = figure(5), sensor.Free
+	if figure(1) == nil { // as where the card uses the system's memory
 		return c
 	}
-	c.Reported = &sensor.Figures{Memory: figure(1), FreeMemory: figure(1), Capability: figure(2), TFlops: figure(3), Bandwidth: figure(4), Score: figure(5)}
-	c.Memory, c.Score, c.State = unused(uint64(*figure(1))), figure(5), sensor.Free
+	c.Memory = unused(uint64(*figure(1)))
 	modes := strings.Split(fields[6], "/")
 	switch modes[0] {
 	case modeShared:
@@ -146,7 +147,7 @@ func parseCard(index int, fields []string) sensor.Card {
 }
 
 func parseInstances(text string) []sensor.Instance {
-	name, sizes, _ := strings.Cut(text, "=")
+	name, sizes, _ := strings.Cut(text, "@")
 	var bytes, count uint64
 	if _, err := fmt.Sscanf(sizes, "%dx%d", &bytes, &count); err != nil {
 		return nil

@@ -39,9 +39,10 @@ func drivesDisplay(c *sensor.Card) bool {
 	return slices.ContainsFunc(c.Processes, func(p sensor.Process) bool { return p.Graphics && p.Job == "" })
 }
 
-// dwarfs goes by memory where the driver gives too little for a score.
+// dwarfs goes by memory where the driver gives too little for a score, as in MIG mode.
 func dwarfs(big, small *sensor.Card) bool {
-	if big.Figures().Bandwidth != nil && small.Figures().Bandwidth != nil && big.Score != nil && small.Score != nil {
+	scored := func(c *sensor.Card) bool { return c.Figures().TFlops != nil && c.Figures().Bandwidth != nil }
+	if scored(big) && scored(small) {
 		return *big.Score > weakFactor**small.Score
 	}
 	return big.Memory != nil && small.Memory != nil && big.Memory.Total > weakFactor*small.Memory.Total

@@ -30,6 +30,9 @@ type Options struct {
 	Unfenced   string   // why jobs are not fenced, though they should be
 	Records    string   // whether job records reach records_dir, or why not
 	Orders     []string // a receipt for each of the orders that the sensor follows
+	// Classic is for a cell with classic spooling. Its qmaster stores load values as text, and loses its
+	// hosts at a restart if one has an equals sign, so a colon stands in.
+	Classic bool
 }
 
 // table returns the values that the options call for, under the names that they give.
@@ -64,6 +67,9 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 	line := func(text string, name ...string) {
 		if text == "" || len(text) > maxValueLength {
 			return
+		}
+		if o.Classic {
+			text = strings.ReplaceAll(text, "=", ":")
 		}
 		out = append(append(out, o.Host...), ':')
 		for _, part := range name {

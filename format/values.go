@@ -186,7 +186,7 @@ var values = []value{
 	},
 	{
 		name: capacityName, kind: restring, relop: "==",
-		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it.",
+		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it. Under classic spooling it has `:` for `=`, [as has every value](grid-engine.md#upgrading).",
 	},
 	{
 		name: CardsName, kind: restring, relop: "==", host: describeCards,

@@ -38,8 +38,9 @@ func TestNewHostOffersNothingUntilItKnowsItsOrders(t *testing.T) {
 	s.Await("gpu:1", "gpu.0.state:drained", "gpu_orders:5")
 
 	// The order follows its card, to whichever index.
+	s.Quit()
 	h.Change("gpu 0 hidden=1")
-	require.NotEqual(t, "drained", s.Await("gpu_failed:1", "gpu_free:1").Get("gpu.0.state"))
+	startInCell(t, h).Await("gpu:1", "gpu.0.uuid:"+rig.UUID(1), "gpu.0.state:free", "gpu_orders:5")
 }
 
 func TestOrdersOfFormatVersion1StandWhileQmasterIsAway(t *testing.T) {

@@ -19,6 +19,7 @@ const (
 // cell is the judge's knowledge of Grid Engine.
 type cell struct {
 	complexes        gridengine.Complexes
+	classic          bool // it has classic spooling
 	shepherds        []string
 	scheduleInterval time.Duration
 	freeSince        time.Time // zero while the host has no free card

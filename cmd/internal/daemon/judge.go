@@ -10,6 +10,7 @@ import (
 
 	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/gridengine/orders"
 	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/kernellog"
@@ -68,6 +69,7 @@ func (j *judge) run(ctx context.Context) {
 	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
 	j.survey, j.surveyed = new(assign.Survey), make(chan *assign.Survey, 1)
 	j.fetched, j.heard = make(chan fetch, 1), !j.inCell()
+	j.classic = gridengine.SpoolsAsText(j.origin.Common)
 	j.recorder.Spool, j.recorder.Warn = j.origin.Spool, func(what string, reason error) { j.log.Warn(what, "reason", reason) }
 	defer j.recorder.Close()
 	for ctx.Err() == nil {
@@ -119,6 +121,7 @@ func (j *judge) step(ctx context.Context) {
 // tick does what is due at each interval.
 func (j *judge) tick() {
 	j.settings = j.follower.Current()
+	j.settings.Report.Classic = j.classic
 	j.ticks.Reset(j.follower.Within(j.settings.Interval))
 	j.log.follow(j.settings)
 

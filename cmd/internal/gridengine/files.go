@@ -34,6 +34,12 @@ func Shepherds(common string) (names []string) {
 	return names
 }
 
+// SpoolsAsText reports whether the cell with this common directory has classic spooling.
+func SpoolsAsText(common string) bool {
+	bootstrap, _ := os.ReadFile(filepath.Join(common, "bootstrap"))
+	return common != "" && ParseObject(string(bootstrap)).Get("spooling_method") == "classic"
+}
+
 // Assigns reports whether setup has installed assignment in the cell with this common directory.
 func Assigns(common string) bool {
 	_, err := os.Stat(filepath.Join(common, PrologLauncher))

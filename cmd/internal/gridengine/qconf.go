@@ -101,6 +101,9 @@ func ParseList(text, separator string) (list Object) {
 	return list
 }
 
+// ParseCapacity reads the load value gpu_capacity, in either of its forms.
+func ParseCapacity(text string) Object { return ParseList(strings.ReplaceAll(text, ":", "="), ";") }
+
 // List returns the object as qconf takes a name=value list.
 func (o Object) List() string {
 	items := make([]string, len(o))

@@ -163,6 +163,17 @@ func (c *cell) restartExecd(node string) {
 	c.on(node, "sh", "-c", "sleep 1; sge_execd >/dev/null 2>&1")
 }
 
+func (c *cell) killQmaster() {
+	c.t.Helper()
+	c.shell("kill -9 $(pgrep -x sge_qmaster)")
+}
+
+func (c *cell) startQmaster() {
+	c.t.Helper()
+	c.shell("sleep 1; SGE_ND=1 setsid sge_qmaster >qmaster.out 2>&1 &")
+	rig.AwaitText(c.t, "root", func() string { return c.try("qconf", "-sm").Stdout })
+}
+
 // install puts a copy of a binary at one path in the cell, as a package would.
 func (c *cell) install(binary string) (path string) {
 	path = c.dir + "/bin/gpusensor"

@@ -48,11 +48,11 @@ func TestDrainFromTheMaster(t *testing.T) {
 	require.NotContains(t, c.show("node1"), "gpu.t4=2")
 	rig.AwaitText(t, reason, func() string { return c.show("node1") })
 
-	c.shell("kill -9 $(pgrep -x sge_qmaster)")
+	c.killQmaster()
 	rig.AwaitText(t, "cannot reach qmaster", func() string { return rig.Read(c.nodes["node1"].Path("log")) })
 	require.Contains(t, c.show("node1"), reason)
-	c.shell("SGE_ND=1 setsid sge_qmaster >qmaster.out 2>&1 &")
-	rig.AwaitText(t, "gpu_drain=1/drain:"+uuid(0), func() string { return c.try("env", "SGE_SINGLE_LINE=1", "qconf", "-se", "node1").Stdout })
+	c.startQmaster()
+	require.Contains(t, c.orders("node1"), "gpu_drain=1/drain:"+uuid(0))
 
 	c.shell(`printf 'group_name @all\nhostlist node1 node2 node3\n' >group; qconf -Ahgrp group`)
 	c.nodes["node2"].Run("drain", "0")

@@ -78,3 +78,20 @@ func TestTwoSetupsAtOnce(t *testing.T) {
 	c.run(rig.Binary, "setup", "--undo", "--apply")
 	require.Equal(t, before, c.dump())
 }
+
+// The cell has classic spooling, which stores every load value in a text file.
+func TestQmasterRestartsWithAllThatTheSensorReports(t *testing.T) {
+	c := newCell(t, "h100x8", "mig", "desktop")
+	c.configure("share = true", `legacy = ["soge", "ogs", "cuda"]`)
+	c.setup("--assign", "--jsv", "--rank", "pack")
+	c.nodes["node3"].Change(`gpu 0 name="a=b, c\x5c"`)
+	c.nodes["node1"].Run("drain", "0", "--reason", `a=b, "c" [d] #e \`)
+	c.awaitValue("node1", "gpu.0.state=drained")
+	c.run(rig.Binary, "drain", "--host", "node1,node2,node3", "1", "--reason", strings.Repeat("=", 200))
+	c.run(rig.Binary, "drain", "--host", "node1,node2,node3", "1", "--reason", "stores the values that name the drain")
+	before := c.dump()
+	c.killQmaster()
+	c.startQmaster()
+	require.NotContains(t, rig.Read(c.dir+"/spool/qmaster/messages"), "error reading file")
+	require.ElementsMatch(t, strings.Split(before, "\n"), strings.Split(c.dump(), "\n"))
+}

@@ -45,11 +45,11 @@ func (h *Host) Left(name string) (left float64, known bool) {
 
 // consumable returns the host's name for its count of cards, which comes first in gpu_capacity, or "".
 func (h *Host) consumable() string {
-	name, _, _ := strings.Cut(h.Values.Get("gpu_capacity"), "=")
-	if format.Reserved(name) {
+	capacity := gridengine.ParseCapacity(h.Values.Get("gpu_capacity"))
+	if len(capacity) == 0 || format.Reserved(capacity[0].Name) {
 		return ""
 	}
-	return format.Printable(name)
+	return format.Printable(capacity[0].Name)
 }
 
 // listed returns the cards as a user should see them.

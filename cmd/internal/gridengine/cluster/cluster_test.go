@@ -32,7 +32,7 @@ func TestHostsWithoutPerCardValues(t *testing.T) {
 func TestFreeIsWhatTheSchedulerWouldHandOut(t *testing.T) {
 	const queue = "<queue name='q'><queuevalue name='slots'>8</queuevalue></queue></host>"
 	node := func(name, cards string, values ...string) string {
-		values = append(values, "gpu_status=ok", "gpu_capacity=ngpus=2", "gpu.a100=2", "gpu_cards=0+1:a100:"+cards)
+		values = append(values, "gpu_status=ok", "gpu_total=2", "gpu_capacity=ngpus:2", "gpu.a100=2", "gpu_cards=0+1:a100:"+cards)
 		return strings.NewReplacer("</host>", queue, "'ngpus' dominance='hl'", "'ngpus' dominance='hc'").Replace(host(name, "0.1", values...))
 	}
 	const small, large = "40000000000:8:1:1:1:whole", "80000000000:8:1:1:1:whole"

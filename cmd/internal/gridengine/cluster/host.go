@@ -149,7 +149,7 @@ func countedCards(values gridengine.Object) (cards []Card) {
 	}
 	total := count(values.Get("gpu_total"))
 	if capacity := values.Get("gpu_capacity"); capacity != "" {
-		values = gridengine.ParseList(capacity, ";")
+		values = gridengine.ParseCapacity(capacity)
 	}
 	for _, v := range values {
 		if model, ok := format.ModelIn(v.Name); ok {

@@ -32,7 +32,8 @@ func TestRememberedRankingLeavesTheSitesChanges(t *testing.T) {
 	c.values[reservations] = "0"
 	c.do(t, (*run).setUp, Options{Apply: true, Rank: "pack"})
 	c.values[reservations] = "0"
-	require.Equal(t, "# nothing to change\n", c.do(t, (*run).setUp, applying))
+	c.do(t, (*run).setUp, applying)
+	require.Equal(t, "0", c.values[reservations])
 
 	c.consumable = "ngpus"
 	c.do(t, (*run).setUp, applying)
@@ -45,7 +46,7 @@ func TestAssignmentAndJSVCanBeTurnedOffAndOn(t *testing.T) {
 	c := newFakeCell()
 	c.do(t, (*run).setUp, applying)
 	before := maps.Clone(c.values)
-	c.watch = func(s *site) {
+	c.watch = func(*site) {
 		require.True(t, c.values[jsvAddress] == "" || c.values[fileAt(gridengine.JSVLauncher)] != "", "a missing JSV fails every qsub")
 		require.True(t, c.values[shepherdAt] == "" || c.values[fileAt(gridengine.ShepherdLauncher)] != "")
 	}

@@ -53,6 +53,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	d.checkCopy()
 	for _, h := range s.hosts {
 		d.checkSensor(h)
+		d.checkSpooling(h)
 		d.checkCapacity(h)
 		d.checkAdmission(h)
 		d.checkFence(h)
@@ -146,6 +147,13 @@ func (d *doctor) checkSensor(h *host) {
 			"%s cannot start the gpusensor binary", h.name)
 	case status != sensor.OK && status != sensor.NoGPU:
 		d.found("on "+h.name+": "+cmp.Or(statusMends[status], "gpusensor show"), "%s reports gpu_status=%s", h.name, status)
+	}
+}
+
+func (d *doctor) checkSpooling(h *host) {
+	if d.classic && strings.Contains(h.load.Get("gpu_capacity"), "=") {
+		d.found("install this version of gpusensor on "+h.name+", and run "+applyCommand,
+			"%s reports a gpu_capacity with equals signs, as version 0.1 does: with classic spooling, qmaster loses hosts at its next restart", h.name)
 	}
 }
 

@@ -68,7 +68,7 @@ func (s *site) withoutJSV(requests string) string {
 	}), "")
 }
 
-// requestStep puts the line last, so that the site's own verifiers have had their say.
+// requestStep puts the line first. Verifiers run from the last to the first, so the site's own have then had their say.
 func (s *site) requestStep(cell *gridengine.Cell, line string) step {
 	path := s.path(requestFile)
 	note := fmt.Sprintf("add the line %q to %s", line, path)
@@ -88,11 +88,8 @@ func (s *site) requestStep(cell *gridengine.Cell, line string) step {
 			return err
 		}
 		text := s.withoutJSV(string(data))
-		if line != "" && text != "" && !strings.HasSuffix(text, "\n") {
-			text += "\n"
-		}
 		if line != "" {
-			text += line + "\n"
+			text = line + "\n" + text
 		} else if text == "" && target == path {
 			return os.Remove(path)
 		}

@@ -48,6 +48,7 @@ func (v values) removes(a address) bool {
 type site struct {
 	common      string
 	binaries    string // bootstrap's binary_path
+	classic     bool   // it has classic spooling
 	values      values
 	complexes   gridengine.Complexes
 	hosts       []*host
@@ -70,7 +71,7 @@ func (h *host) status() sensor.Status { return sensor.Status(h.load.Get("gpu_sta
 
 // capacity returns the complex_values that the host's sensor asks for.
 func (h *host) capacity() gridengine.Object {
-	return gridengine.ParseList(h.load.Get("gpu_capacity"), ";")
+	return gridengine.ParseCapacity(h.load.Get("gpu_capacity"))
 }
 
 func (h *host) hasCards() bool { return h.load.Get("gpu_host") == "1" }

@@ -84,13 +84,13 @@ func idle(hardware []sensor.Card) *sensor.Snapshot {
 	s := &sensor.Snapshot{Offer: sensor.Offer{ByModel: map[string]int{}, ByProfile: map[string]int{}}}
 	for _, c := range hardware {
 		if at := slices.IndexFunc(hardware, func(like sensor.Card) bool {
-			return c.Memory == nil && like.Memory != nil && (c.Model == "" || c.Model == like.Model)
+			return c.Reported == nil && like.Reported != nil && (c.Model == "" || c.Model == like.Model)
 		}); at >= 0 {
 			index, uuid := c.Index, c.UUID
 			c = hardware[at]
 			c.Index, c.UUID = index, uuid
 		}
-		if c.Memory == nil {
+		if c.Reported == nil {
 			continue
 		}
 		s.Cards = append(s.Cards, c)

@@ -105,7 +105,7 @@ func (c *Cell) forms(resources requests, card sensor.Card) (forms []requests) {
 	for _, p := range format.Profiles(&card) {
 		forms = append(forms, append(requests{c.resource(format.ProfileComplex(p.Name).Name, instances)}, kind...))
 	}
-	if len(counts)+len(models) == 0 && share != nil && !slices.ContainsFunc(kind, c.isSize) {
+	if len(counts)+len(models) == 0 && share != nil && card.Memory != nil && !slices.ContainsFunc(kind, c.isSize) {
 		kind = append(kind, c.lower(c.Complexes.Resource("gpu_mem", share.Text), float64(card.Memory.Total)))
 	}
 	forms = append(forms, slices.Concat(counts, models, kind))
@@ -176,7 +176,7 @@ func (c *Cell) distance(from, to ask) float64 {
 		for _, r := range to.Resources {
 			amount := math.Abs(r.Number-old.Number) / max(r.Number, old.Number, 1e-9)
 			switch {
-			case r.Name == old.Name && r.Name == modelName:
+			case r.Name == modelName && old.Name == modelName:
 				change = min(change, unlike(r.Text, old.Text))
 			case r.Name == old.Name:
 				change = min(change, amount*0.9)

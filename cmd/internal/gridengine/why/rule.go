@@ -205,7 +205,7 @@ func (c *Cell) unsure(v Verdict) (unsure []*host, err error) {
 		// Another sensor's load values are not in the books.
 		foreign := h.Values.Get("gpu_status") == "" && !slices.ContainsFunc(deciding, func(r gridengine.Resource) bool { return !slices.Contains(h.Loads, r.Name) })
 		more := len(h.Hardware) + 1 // a card that has left the bus is known only from the total that setup saw
-		if len(h.Hardware) == 0 || slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Memory == nil }) {
+		if len(h.Hardware) == 0 || slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Reported == nil }) {
 			more = 0
 		}
 		if foreign || allowed(h, more) {

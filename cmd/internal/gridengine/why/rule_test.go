@@ -132,6 +132,15 @@ func TestCardThatCannotBeReadMayBeAnything(t *testing.T) {
 	require.Equal(t, []string{"It waits for:", "  failed        n1 gpu 1: fell off the bus"}, lines[1:])
 }
 
+func TestCardWithoutMemoryOfItsOwn(t *testing.T) {
+	n := newNode(false, "t4")
+	n.reading.Devices[0].Memory = nil
+	c := newCell(n)
+	lines, err := c.ExplainRequest(c.job("gpu=1"))
+	require.NoError(t, err)
+	require.Contains(t, lines[1], "Such cards are free on n1")
+}
+
 func TestMissingCount(t *testing.T) {
 	c := newCell(newNode(true, "t4"))
 	added := func(options string) string {
