@@ -136,7 +136,7 @@ func (c *cell) awaitValue(node, value string) {
 func (c *cell) dump() string {
 	return c.shell(`export SGE_SINGLE_LINE=1; qconf -sc; qconf -ssconf; qconf -sconf; qconf -sconfl || :; qconf -sm; qconf -ss; qconf -sh
 		for h in $(qconf -sconfl); do qconf -sconf $h; done; for q in $(qconf -sql); do qconf -sq $q; done
-		for h in $(qconf -sel); do qconf -se $h | grep -v ^load_values; done; find sge/default/common -name 'gpusensor*' ! -name gpusensor-records`)
+		for h in $(qconf -sel); do qconf -se $h | grep -Ev "^(load_values|processors)"; done; find sge/default/common -name 'gpusensor*' ! -name gpusensor-records`)
 }
 
 // killSensor ends a node's sensor, which its launcher starts again.
