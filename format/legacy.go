@@ -71,7 +71,7 @@ func memNotFree(c *sensor.Card) string {
 	if c.Memory == nil {
 		return ""
 	}
-	return whole(new(c.Memory.Total - min(c.Memory.Free, c.Memory.Total)))
+	return whole(new(c.Memory.NotFree()))
 }
 
 func rounded(x *float64) string {

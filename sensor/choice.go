@@ -19,6 +19,8 @@ type Request struct {
 	// Accepts, if not nil, tells which models will do.
 	Accepts func(model string) bool
 	Least   Figures
+	// Named has the UUIDs of the cards that the scheduler has picked. Others stand in for those that are not free or do not suit.
+	Named []string
 }
 
 // Empty reports whether the request is for no GPU.
@@ -45,7 +47,7 @@ func (s *Snapshot) Choose(r Request) (Grant, error) {
 	free := slices.DeleteFunc(suitable, func(c *Card) bool { return !c.grantable() })
 	var chosen []*Card
 	take := func(n int, from []*Card) {
-		picked := pick(n, from)
+		picked := r.pickNamed(n, from)
 		chosen = append(chosen, picked...)
 		free = slices.DeleteFunc(free, func(c *Card) bool { return slices.Contains(picked, c) })
 	}
@@ -58,7 +60,7 @@ func (s *Snapshot) Choose(r Request) (Grant, error) {
 		if len(same) < n {
 			return Grant{}, fmt.Errorf("the job needs %d of model %s, and the number that are free and suit it is %d", n, model, len(same))
 		}
-		if len(r.Booked) == 1 && len(same) >= r.Cards {
+		if len(r.Booked) == 1 && len(same) >= r.Cards && len(r.Named) == 0 {
 			n = r.Cards
 		}
 		take(n, same)
@@ -76,6 +78,25 @@ func (s *Snapshot) Choose(r Request) (Grant, error) {
 func weakerFirst(a, b *Card) int {
 	score := func(c *Card) float64 { return *cmp.Or(c.Score, new(0.0)) }
 	return cmp.Or(cmp.Compare(score(a), score(b)), cmp.Compare(a.size(), b.size()))
+}
+
+// pickNamed is pick, but takes the named cards first.
+func (r Request) pickNamed(n int, cards []*Card) []*Card {
+	if len(r.Named) == 0 || n <= 0 {
+		return pick(n, cards)
+	}
+	var named, others []*Card
+	for _, c := range cards {
+		if len(named) < n && slices.Contains(r.Named, c.UUID) {
+			named = append(named, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	// The scheduler grants the first free id, so the last card is the least likely to be named next.
+	slices.Reverse(others)
+	slices.SortStableFunc(others, weakerFirst)
+	return append(named, pick(n-len(named), others)...)
 }
 
 // pick takes n of the cards, which come weakest first: of one model if it can, and then the closest.

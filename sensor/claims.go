@@ -37,7 +37,10 @@ func (r Refusal) terms(now time.Time) Terms {
 type Job struct {
 	ID     string
 	Groups []uint32 // the extra group ids that its processes carry
-	Grant  *Grant   // nil if it has none
+	// Scopes and Shepherds tell the processes of a job that has no group, as under systemd.
+	Scopes    []string
+	Shepherds []int
+	Grant     *Grant // nil if it has none
 	// Survivor is a process that has outlived the job, or 0 while the job is live.
 	Survivor int
 	Info     JobInfo

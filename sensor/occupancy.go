@@ -12,7 +12,7 @@ const mebibyte = 1 << 20
 // occupancy judges cards and instances by who holds them and who is on them.
 type occupancy struct {
 	policy  Policy
-	byGroup map[uint32]*Job
+	jobs    jobIndex
 	holders map[string][]Holder
 	owners  map[string]string // by job
 	before  map[string]unit   // as in the previous reading, by UUID
@@ -40,20 +40,15 @@ func (c *Card) units() []unit {
 }
 
 func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupancy {
-	o := occupancy{p, map[uint32]*Job{}, map[string][]Holder{}, map[string]string{}, map[string]unit{}}
+	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]unit{}}
 	kinds := map[string]string{}
 	for i := range cards {
 		for _, u := range cards[i].units() {
 			kinds[u.uuid] = u.kind
 		}
 	}
-	for i, job := range jobs {
+	for _, job := range jobs {
 		o.owners[job.ID] = job.Info.Owner
-		for _, gid := range job.Groups {
-			if job.Survivor == 0 || o.byGroup[gid] == nil { // an ended job's group may have been given out again
-				o.byGroup[gid] = &jobs[i]
-			}
-		}
 		if g := job.Grant; g != nil {
 			held := map[string]int{}
 			for _, uuid := range g.Devices {
@@ -137,7 +132,7 @@ func (o occupancy) attribute(u unit) (job, stranger string) {
 	u.Processes = slices.Clone(u.Processes)
 	for i := range u.Processes {
 		p := &u.Processes[i]
-		owner := o.owner(p)
+		owner := o.jobs.owner(p)
 		if owner != nil {
 			p.Job = owner.ID
 		}
@@ -217,15 +212,6 @@ func (u *Usage) unlistedBytes() uint64 {
 }
 
 func (p *Process) size() uint64 { return *cmp.Or(p.Bytes, new(uint64)) }
-
-func (o occupancy) owner(p *Process) *Job {
-	for _, gid := range p.Groups {
-		if job := o.byGroup[gid]; job != nil {
-			return job
-		}
-	}
-	return nil
-}
 
 func (p *Process) describe() string {
 	if p.Name == "" {

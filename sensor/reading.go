@@ -135,8 +135,11 @@ func (m Memory) InUse() uint64 {
 	if m.Used != nil {
 		return *m.Used
 	}
-	return m.Total - min(m.Free, m.Total)
+	return m.NotFree()
 }
+
+// NotFree returns the used memory with the driver's reserve.
+func (m Memory) NotFree() uint64 { return m.Total - min(m.Free, m.Total) }
 
 // Process is a client of a card, from NVML's compute, MPS and graphics lists and from /proc.
 type Process struct {
@@ -148,6 +151,8 @@ type Process struct {
 	Name     string   `json:",omitempty"` // base name of argv[0]
 	UID      *int     `json:",omitempty"`
 	Groups   []uint32 `json:",omitempty"`
+	Scope    string   `json:",omitempty"` // systemd's, as SLICE/SCOPE
+	Parents  []int    `json:",omitempty"` // its ancestors, the nearest first
 	Job      string   `json:",omitempty"` // set by Decide, or by the reader where ancestry tells it
 	Ignored  bool     `json:",omitempty"` // set by Decide
 }

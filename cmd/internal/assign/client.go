@@ -70,7 +70,7 @@ func (c *client) applicant() (a socket.Applicant, err error) {
 	}
 	out, err := c.cell.Run("qstat", "-j", c.task.Number(), "-xml")
 	if err == nil {
-		a.HasHGR = gridengine.SetsHGR(out, c.settings.Report.Consumable)
+		a.IDs, a.HasHGR = gridengine.ParseGranted(out, c.settings.Report.Consumable, c.task.Index(), c.settings.Report.Host)
 		a.Info = gridengine.ParseJobInfo(out)
 		a.Resources, err = gridengine.ParseHardRequests(out)
 	}

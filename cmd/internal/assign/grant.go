@@ -17,11 +17,13 @@ func Grant(task spool.Task, w Wish, s *sensor.Snapshot, settings config.Settings
 	if d := s.Driver; d.Status != sensor.OK {
 		return Unmet{fmt.Errorf("%s: %s", d.Status, d.Reason), false}
 	}
+	w.Named = named(w.ids, s)
 	chosen, err := s.Choose(w.Request)
 	if err != nil {
 		return unmet(err, s)
 	}
 	g := spool.Grant{Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Consumable: w.consumable, Info: w.info}
+	g.IDs = idsOf(chosen, w.ids, s).Words()
 	if _, err := openings(g); g.Fenced && err != nil {
 		return err
 	}

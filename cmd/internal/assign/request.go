@@ -41,11 +41,14 @@ type Wish struct {
 	// consumable is the name for SGE_HGR_, if that is ours to set.
 	consumable string
 	info       sensor.JobInfo
+	ids        gridengine.Map // that the scheduler has granted on this host
 }
 
 // Rank orders the wishes that come together, so that one which any card would meet takes none that another needs.
 func (w Wish) Rank() int {
 	switch {
+	case len(w.ids) > 0:
+		return 0
 	case w.Cards == 0 && len(w.Instances) == 0:
 		return 2
 	case w.Cards > 0 && len(w.kind) == 0:
@@ -62,12 +65,13 @@ func IsCount(name string, names format.Options) bool {
 
 // Interpret turns a job's hard requests into a wish. The offer tells which models and profiles the host has.
 func Interpret(a socket.Applicant, settings config.Settings, host sensor.Offer) (Wish, error) {
-	w := Wish{info: a.Info}
-	if !a.HasHGR {
+	w := Wish{info: a.Info, ids: a.IDs}
+	// The scheduler's own value can have another host's ids, or that of a card which has failed.
+	if !a.HasHGR || len(a.IDs) > 0 {
 		w.consumable = settings.Report.Consumable
 	}
 	var texts []string
-	for _, res := range a.Resources {
+	for _, res := range gridengine.OnHost(a.Resources, a.Slots, a.Remote) {
 		ours, err := w.count(res, a, settings, host)
 		if !ours && err == nil {
 			ours, err = w.describe(res)

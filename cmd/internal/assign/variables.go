@@ -58,6 +58,12 @@ func Variables(g spool.Grant, ids string) (lines []string) {
 		}
 	}
 	lines = append(lines, "NVIDIA_VISIBLE_DEVICES="+cmp.Or(strings.Join(uuids, ","), "void"), "SGE_GPU="+strings.Join(numbers, ","))
+	if len(g.IDs) > 0 {
+		numbers = nil
+		for _, id := range g.IDs {
+			numbers = append(numbers, notInID.ReplaceAllString(id, "_"))
+		}
+	}
 	if g.Consumable != "" {
 		lines = append(lines, "SGE_HGR_"+g.Consumable+"="+strings.Join(numbers, " "))
 	}

@@ -18,7 +18,7 @@ type ExecHost struct {
 func (c *Cell) ExecHosts(names []string) (hosts []ExecHost, err error) {
 	out, err := c.Show("-se", names)
 	for _, o := range ParseObjects(out, "hostname") {
-		hosts = append(hosts, ExecHost{o.Get("hostname"), ParseList(o.Get("load_values"), ","), ParseList(o.Get("complex_values"), ",")})
+		hosts = append(hosts, ExecHost{o.Get("hostname"), ParseList(o.Get("load_values"), ","), ParseComplexValues(o.Get("complex_values"))})
 	}
 	if err == nil && len(hosts) != len(names) {
 		return nil, fmt.Errorf("qconf -se printed %d hosts instead of %d", len(hosts), len(names))

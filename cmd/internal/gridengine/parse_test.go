@@ -67,7 +67,7 @@ gpu gpu INT <= YES JOB 0 0 NO 0.000000
 func TestParseHardRequests(t *testing.T) {
 	got, err := ParseHardRequests(jobXML)
 	require.NoError(t, err)
-	require.Equal(t, []Resource{{"gpu", "2", 2, 1, 0, false}, {Name: "gpu_model", Text: "a*&!a10??"}}, got)
+	require.Equal(t, []Resource{{Name: "gpu", Text: "2", Number: 2, Consumable: perSlot}, {Name: "gpu_model", Text: "a*&!a10??"}}, got)
 	_, err = ParseHardRequests("<unknown_jobs><ST_name>99</ST_name></unknown_jobs>")
 	require.Error(t, err, "an unknown job is not a CPU job")
 }

@@ -101,6 +101,19 @@ func ParseList(text, separator string) (list Object) {
 	return list
 }
 
+// listItem keeps the commas within an RSMAP's brackets.
+var listItem = regexp.MustCompile(`(?:[^,(]|\([^)]*\)?)+`)
+
+// ParseComplexValues reads the attribute of that name.
+func ParseComplexValues(text string) (list Object) {
+	for _, item := range listItem.FindAllString(text, -1) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(item), "="); ok {
+			list = append(list, Attribute{name, value})
+		}
+	}
+	return list
+}
+
 // ParseCapacity reads the load value gpu_capacity, in either of its forms.
 func ParseCapacity(text string) Object { return ParseList(strings.ReplaceAll(text, ":", "="), ";") }
 

@@ -1,6 +1,8 @@
 package gridengine
 
 import (
+	"cmp"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"regexp"
@@ -9,26 +11,58 @@ import (
 	"gpusensor/sensor"
 )
 
-// The rest of the document holds the submitter's environment, and need not be well formed.
-// No tag can be forged there, since < is always escaped.
-var hardRequests = regexp.MustCompile(`<J(?:B|RS)_hard_resource_list>`)
+// element finds the first one of a name, or else stands for an empty one. The rest of the document holds the
+// submitter's environment, and need not be well formed. No tag can be forged there, since < is always escaped.
+func element(text, name string) *xml.Decoder {
+	if at := strings.Index(text, "<"+name+">"); at >= 0 {
+		return newDecoder(text[at:])
+	}
+	return newDecoder("<" + name + "/>")
+}
 
 var tag = regexp.MustCompile(`<[^>]*>`)
 
 // ErrUnknownJob is what a job that has just been deleted gets.
 var ErrUnknownJob = errors.New("qstat does not know the job")
 
-// SetsHGR reports whether the output of qstat -j ID -xml is that of a scheduler which puts the consumable into SGE_HGR_ itself.
-func SetsHGR(text, consumable string) bool {
-	return strings.Contains(text, "<GRU_name>"+consumable+"<")
+// ParseGranted reads the output of qstat -j ID -xml. It returns the ids of an RSMAP that an array task has on a host,
+// and reports whether the scheduler lists the consumable at all, in which case it also puts it into SGE_HGR_.
+func ParseGranted(text, consumable, task, host string) (ids Map, listed bool) {
+	var tasks struct {
+		All []struct {
+			Number string `xml:"JAT_task_number"`
+			List   struct {
+				Granted []struct {
+					Name string `xml:"GRU_name"`
+					Host string `xml:"GRU_host"`
+					Map  struct {
+						IDs []struct {
+							Value ID `xml:"RESL_value"`
+						} `xml:",any"`
+					} `xml:"GRU_resource_map_list"`
+				} `xml:",any"`
+			} `xml:"JAT_granted_resources_list"`
+		} `xml:",any"`
+	}
+	_ = element(text, "JB_ja_tasks").Decode(&tasks) // without ids the sensor chooses the cards
+	for _, t := range tasks.All {
+		for _, granted := range t.List.Granted {
+			listed = listed || granted.Name == consumable
+			if t.Number != task || granted.Name != consumable || !SameHost(granted.Host, host) {
+				continue
+			}
+			for _, id := range granted.Map.IDs {
+				ids = append(ids, id.Value)
+			}
+		}
+	}
+	return ids, listed
 }
 
 // ParseJobInfo reads the output of qstat -j ID -xml.
 func ParseJobInfo(text string) sensor.JobInfo {
 	field := func(name string) (value string) {
-		if at := strings.Index(text, "<"+name+">"); at >= 0 {
-			_ = newDecoder(text[at:]).Decode(&value) // a job starts whether or not its name can be read
-		}
+		_ = element(text, name).Decode(&value)         // a job starts whether or not its name can be read
 		return strings.ReplaceAll(value, "%lt;", "<") // as Son of Grid Engine writes it
 	}
 	return sensor.JobInfo{Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name")}.Clipped()
@@ -38,8 +72,8 @@ var refusal = regexp.MustCompile(`<QIM_message>[^<]*?gpusensor: [^<]*</QIM_messa
 
 // ParseRefusal returns the last reason that a host gave for turning the job away, from the output of qstat -j ID -xml.
 func ParseRefusal(text string) (reason string) {
-	for _, element := range refusal.FindAllString(text, -1) {
-		_ = newDecoder(element).Decode(&reason) // it is only advice
+	for _, message := range refusal.FindAllString(text, -1) {
+		_ = newDecoder(message).Decode(&reason) // it is only advice
 	}
 	_, reason, _ = strings.Cut(reason, "gpusensor: ")
 	return strings.TrimSpace(reason)
@@ -53,15 +87,23 @@ func ParseHardRequests(text string) ([]Resource, error) {
 	case !strings.Contains(text, "<JB_job_number>"):
 		return nil, fmt.Errorf("qstat: %.200s", strings.Join(strings.Fields(tag.ReplaceAllString(text, " ")), " "))
 	}
-	at := hardRequests.FindStringIndex(text)
-	if at == nil {
-		return nil, nil
-	}
-	var list struct {
+	type list struct {
 		Resources []Resource `xml:",any"`
 	}
-	if err := newDecoder(text[at[0]:]).Decode(&list); err != nil {
+	// Open Cluster Scheduler has a set of requests for each scope, and the other forks one list.
+	var only list
+	var sets struct {
+		All []struct {
+			Scope Scope `xml:"JRS_scope"`
+			Hard  list  `xml:"JRS_hard_resource_list"`
+		} `xml:",any"`
+	}
+	if err := cmp.Or(element(text, "JB_hard_resource_list").Decode(&only), element(text, "JB_request_set_list").Decode(&sets)); err != nil {
 		return nil, fmt.Errorf("qstat printed broken XML: %w", err)
 	}
-	return list.Resources, nil
+	resources := only.Resources
+	for _, set := range sets.All {
+		resources = append(resources, set.Scope.Of(set.Hard.Resources)...)
+	}
+	return resources, nil
 }

@@ -13,6 +13,7 @@ type Resource struct {
 	Consumable int     `xml:"CE_consumable"`
 	Type       int     `xml:"CE_valtype"`
 	Default    bool    `xml:"-"` // the job does not name it
+	Scope      Scope   `xml:"-"`
 }
 
 // The values of Consumable other than 0.
@@ -37,6 +38,11 @@ func (r Resource) IgnoresCase() bool { return r.Type == caseless }
 
 // PerSlot reports whether the request counts once for each slot.
 func (r Resource) PerSlot() bool { return r.Consumable == perSlot }
+
+// OnEachHost reports whether a parallel job is debited on hosts that do not run its script.
+func (r Resource) OnEachHost() bool {
+	return r.Scope != MasterScope && (r.Consumable == perSlot || r.Consumable == perHost)
+}
 
 // Amount returns what the scheduler debits on a host where the job has so many slots. A remote host does not run its script.
 func (r Resource) Amount(slots int, remote bool) float64 {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -67,17 +68,36 @@ func Credentials(pid int) (uid *int, groups []uint32) {
 	return uid, groups
 }
 
-// InGroups returns the processes that have one of these extra groups.
-func InGroups(groups []uint32) (pids []int) {
-	if len(groups) == 0 {
+// Scope returns the systemd scope that a process is in, as SLICE/SCOPE, or "".
+func Scope(pid int) string {
+	data, _ := os.ReadFile(file(pid, "cgroup"))
+	return parseScope(string(data))
+}
+
+// scopeLine admits no scope below a service, since a user can name those in their own session.
+var scopeLine = regexp.MustCompile(`(?m)^[0-9]+:(?:name=systemd)?:(?:/[^/.\n]+|/[^/\n]+\.slice)*?/([^/\n]+\.slice/[^/\n]+\.scope)(?:/|$)`)
+
+func parseScope(cgroups string) string {
+	if match := scopeLine.FindStringSubmatch(cgroups); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
+// Find returns the processes that have one of these extra groups, or are in one of these scopes.
+func Find(groups []uint32, scopes []string) (pids []int) {
+	if len(groups)+len(scopes) == 0 {
 		return nil
 	}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if _, theirs := Credentials(pid); slices.ContainsFunc(theirs, func(gid uint32) bool { return slices.Contains(groups, gid) }) {
-				pids = append(pids, pid)
-			}
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		_, theirs := Credentials(pid)
+		if slices.ContainsFunc(theirs, func(gid uint32) bool { return slices.Contains(groups, gid) }) || len(scopes) > 0 && slices.Contains(scopes, Scope(pid)) {
+			pids = append(pids, pid)
 		}
 	}
 	return pids
@@ -120,9 +140,9 @@ func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
 	return 0
 }
 
-// Ancestors returns those of this process, up to the first that /proc hides.
-func Ancestors() (pids []int) {
-	Ancestor(os.Getpid(), func(_ int, stat Stat) bool {
+// Ancestors returns those of a process, up to the first that /proc hides.
+func Ancestors(pid int) (pids []int) {
+	Ancestor(pid, func(_ int, stat Stat) bool {
 		if stat.Parent > 0 {
 			pids = append(pids, stat.Parent)
 		}

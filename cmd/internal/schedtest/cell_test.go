@@ -73,7 +73,7 @@ func (c *cell) configure(settings ...string) {
 
 func (c *cell) script(verb string, args ...string) *exec.Cmd {
 	cmd := rig.Command(c.t, filepath.Join(rig.Root, "scripts/cell.sh"), append([]string{verb, c.dir}, args...)...)
-	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "GE_TREE=" + tool(c.t, "gridengine"), "CELL_TTL=900"}
+	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "GE_TREE=" + tool(c.t, "gridengine"), "GE_ROOT=" + os.Getenv("GE_ROOT"), "CELL_TTL=900"}
 	return cmd
 }
 

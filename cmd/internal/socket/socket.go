@@ -50,6 +50,7 @@ type Applicant struct {
 	Remote    bool                  `json:"remote,omitempty"`  // its script runs on another host
 	Spread    bool                  `json:"spread,omitempty"`  // it has slots on several hosts
 	HasHGR    bool                  `json:"has_hgr,omitempty"` // the scheduler sets SGE_HGR_<consumable>
+	IDs       gridengine.Map        `json:"ids,omitempty"`     // granted on this host, if the consumable is an RSMAP
 	Trouble   string                `json:"trouble,omitempty"` // why its requests are not known
 }
 

@@ -23,6 +23,7 @@ type Holding struct {
 	Info     sensor.JobInfo `json:"info,omitzero"`
 	Shepherd int            `json:"shepherd,omitempty"`
 	Groups   []uint32       `json:"groups,omitempty"`
+	Scopes   []string       `json:"scopes,omitempty"`
 	Since    uint64         `json:"since,omitempty"` // when the first could have started, in clock ticks since boot
 }
 

@@ -206,9 +206,8 @@ func identify(processes []sensor.Process, condor bool) {
 		p.Name = proc.Name(p.PID)
 		p.UID, p.Groups = proc.Credentials(p.PID)
 		if !condor {
-			continue
-		}
-		if starter := proc.Ancestor(p.PID, isStarter); starter != 0 {
+			p.Scope, p.Parents = proc.Scope(p.PID), proc.Ancestors(p.PID)
+		} else if starter := proc.Ancestor(p.PID, isStarter); starter != 0 {
 			p.Job = fmt.Sprintf("starter-%d", starter)
 		}
 	}

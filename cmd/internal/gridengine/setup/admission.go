@@ -84,7 +84,7 @@ func (p *planner) wantShepherds(want values, hosts []*host) {
 
 // reportTime is short enough for the scheduler to hear, before its next run, what became of the last one's jobs.
 func (s *site) reportTime() time.Duration {
-	return max(gridengine.ParseTime(s.values[address{kindScheduler, "", "schedule_interval"}])/3, time.Second).Truncate(time.Second)
+	return max(gridengine.ParseTime(s.values[schedulerAt("schedule_interval")])/3, time.Second).Truncate(time.Second)
 }
 
 func (s *site) reportsTooRarely(h *host) bool {

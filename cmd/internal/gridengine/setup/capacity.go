@@ -3,6 +3,7 @@ package setup
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/format"
@@ -31,6 +32,10 @@ func (p *planner) wantCapacities(want values, hosts []*host) {
 func (p *planner) capacities(h *host) (due gridengine.Object, kept []string) {
 	due, reported := h.capacity(), p.reported(h)
 	for i, v := range due {
+		if v.Name == p.names.Consumable && p.countIsMap() {
+			due[i].Value = p.dueMap(h)
+			continue
+		}
 		consumable := slices.ContainsFunc(reported, func(c format.Complex) bool { return c.Name == v.Name && c.Consumable })
 		if limit := p.sitesLimit(address{kindHost, h.name, v.Name}); consumable && less(limit, v.Value) {
 			due[i].Value = limit
@@ -39,7 +44,7 @@ func (p *planner) capacities(h *host) (due gridengine.Object, kept []string) {
 		}
 	}
 	// Or jobs would get round the limit by asking for each slot.
-	if count := due.Get(p.names.Consumable); less(count, due.Get(format.PerSlotName)) {
+	if count, _, _ := strings.Cut(due.Get(p.names.Consumable), "("); less(count, due.Get(format.PerSlotName)) {
 		due = due.With(format.PerSlotName, count)
 	}
 	return due, kept

@@ -65,7 +65,7 @@ func (c choices) assigns(h *host) bool {
 // ranking plans a ranking that is asked for. One that is only remembered leaves what the site has changed since.
 func (p *planner) ranking(want values) {
 	ranked := maps.Clone(want)
-	if p.Rank == "" && (p.record.Rank == "" || !p.record.owns(formulaAddress, p.site.values)) {
+	if p.Rank == "" && (p.record.Rank == "" || !p.record.owns(p.site.formula(), p.site.values)) {
 		return
 	}
 	p.wantRank(ranked)

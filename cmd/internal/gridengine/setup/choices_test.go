@@ -37,8 +37,8 @@ func TestRememberedRankingLeavesTheSitesChanges(t *testing.T) {
 
 	c.consumable = "ngpus"
 	c.do(t, (*run).setUp, applying)
-	require.Equal(t, "gpu_host*5000+ngpus*100+np_load_avg", c.values[formulaAddress])
-	c.values[formulaAddress] = "load_avg"
+	require.Equal(t, "gpu_host*5000+ngpus*100+np_load_avg", c.values[schedulerAt("load_formula")])
+	c.values[schedulerAt("load_formula")] = "load_avg"
 	require.Equal(t, "# nothing to change\n", c.do(t, (*run).setUp, applying))
 }
 

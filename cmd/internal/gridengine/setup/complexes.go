@@ -64,10 +64,13 @@ func (p *planner) foreseen(needed map[string]format.Complex) map[string]format.C
 }
 
 // misfit says why an existing definition cannot stand for c, or returns "".
-func misfit(c format.Complex, row string) string {
+func (p *planner) misfit(c format.Complex, row string) string {
 	columns := strings.Fields(row)
 	class := strings.NewReplacer("DOUBLE", "INT", "RESTRING", "STRING", "CSTRING", "STRING")
 	have, want := class.Replace(columns[gridengine.ColumnType]), class.Replace(c.Type)
+	if have == "RSMAP" && c.Name == p.names.Consumable {
+		have = want
+	}
 	consumable := columns[gridengine.ColumnConsumable] != "NO"
 	switch {
 	case c.Legacy && (have == want || have != "STRING" && want != "STRING"):
@@ -91,7 +94,7 @@ func misfit(c format.Complex, row string) string {
 func (p *planner) wayOut(c format.Complex) string {
 	way := fmt.Sprintf("run qconf -mc and rename it, or make it: %s", strings.Join(c.Columns(), " "))
 	if c.Name == p.names.Consumable {
-		way += `; or set consumable = "ngpus" in the settings file ("" if the complex is an RSMAP)`
+		way += `; or set consumable = "ngpus" in the settings file`
 	}
 	return way
 }
@@ -105,8 +108,8 @@ func (p *planner) wantComplexes(want values, needed map[string]format.Complex) e
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
 		c, at := needed[name], address{kindComplex, "", name}
 		switch row := p.site.values[at]; {
-		case row != "" && misfit(c, row) != "":
-			clashes = append(clashes, fmt.Errorf("the cell's complex %s does not suit: %s.\nWay out: %s", name, misfit(c, row), p.wayOut(c)))
+		case row != "" && p.misfit(c, row) != "":
+			clashes = append(clashes, fmt.Errorf("the cell's complex %s does not suit: %s.\nWay out: %s", name, p.misfit(c, row), p.wayOut(c)))
 		case row != "":
 		case shortcuts[name] != "":
 			clashes = append(clashes, fmt.Errorf("the name %s is the shortcut of the cell's complex %s.\nWay out: change the shortcut with qconf -mc, "+

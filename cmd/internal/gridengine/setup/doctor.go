@@ -51,10 +51,12 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	d.checkRecords()
 	d.checkVerifier()
 	d.checkCopy()
+	d.remarks = append(d.remarks, d.mapAdvice()...)
 	for _, h := range s.hosts {
 		d.checkSensor(h)
 		d.checkSpooling(h)
 		d.checkCapacity(h)
+		d.checkMap(h)
 		d.checkAdmission(h)
 		d.checkFence(h)
 		d.checkParallel(h)
@@ -109,7 +111,7 @@ func (d *doctor) checkComplexes() {
 		for _, c := range d.reported(h) {
 			if row := d.values[address{kindComplex, "", c.Name}]; row == "" {
 				undefined = append(undefined, c.Name)
-			} else if why := misfit(c, row); why != "" {
+			} else if why := d.misfit(c, row); why != "" {
 				d.found(d.wayOut(c), "the complex %s does not suit: %s", c.Name, why)
 			}
 		}
@@ -134,7 +136,7 @@ var statusMends = map[sensor.Status]string{
 func (d *doctor) checkSensor(h *host) {
 	switch status := h.status(); {
 	case !d.runsSensor(h):
-		if count, _ := gridengine.ParseNumber(cmp.Or(h.fixed.Get("gpu_total"), h.fixed.Get(d.names.Consumable))); count > 0 {
+		if count, _, _ := strings.Cut(cmp.Or(h.fixed.Get("gpu_total"), h.fixed.Get(d.names.Consumable)), "("); less("0", count) {
 			d.found(applyCommand+" --hosts "+h.name, "%s has GPUs in its complex_values, but the sensor is not in its load_sensor", h.name)
 		}
 	case h.down():
@@ -181,9 +183,9 @@ func (d *doctor) checkCapacity(h *host) {
 				}
 				d.found(mend, "%s has %s=%s in its complex_values, which hides the reported %s", h.name, c.Name, fixed, reported)
 			}
-		case !numeric:
-		case c.Consumable && fixed == "" && want > 0:
+		case c.Consumable && fixed == "" && due != "" && !sameValue(due, "0"):
 			d.found(set(c.Name, due), "%s has no capacity for the consumable %s, so jobs are not counted against it", h.name, c.Name)
+		case !numeric:
 		case c.Consumable && fixed != "" && have != want:
 			d.found(set(c.Name, due), "%s has a capacity of %s=%s, but its working cards come to %s; that blocks reservations or idles cards", h.name, c.Name, fixed, due)
 		case fixed != "" && have < want:
@@ -237,14 +239,15 @@ func (d *doctor) checkParallel(h *host) {
 }
 
 func (d *doctor) checkTerms(h *host) {
+	formula := d.formula()
 	lacks := func(c format.Complex) bool { return !h.down() && h.lacks(c.Name) }
-	for _, term := range d.terms(d.values[formulaAddress]) {
+	for _, term := range d.terms(d.values[formula]) {
 		switch {
 		case !term.Always:
-			d.found("qconf -msconf, and take it out; or "+applyCommand+" --rank power", "load_formula uses %s, which hosts lack at times, and then rank last", term.Name)
+			d.found("qconf -msconf, and take it out; or "+applyCommand+" --rank power", "%s uses %s, which hosts lack at times, and then rank last", formula.Key, term.Name)
 		case lacks(term):
 			d.found(commandLine("qconf", "-mattr", "exechost", "complex_values", term.Name+"=0", h.name),
-				"%s lacks %s, which load_formula uses, so it ranks last whatever its load", h.name, term.Name)
+				"%s lacks %s, which %s uses, so it ranks last whatever its load", h.name, term.Name, formula.Key)
 		}
 	}
 	for _, queue := range h.queues {

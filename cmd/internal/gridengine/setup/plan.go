@@ -77,7 +77,7 @@ func (p *planner) copyOfCell(want values) string {
 
 	c := gridengine.Copy{Complexes: complexes.String()}
 	for _, key := range []string{"schedule_interval", "max_reservation"} {
-		at := address{kindScheduler, "", key}
+		at := schedulerAt(key)
 		c.Scheduler += key + " " + cmp.Or(want[at], p.site.values[at]) + "\n"
 	}
 	for _, pe := range p.site.parallel {

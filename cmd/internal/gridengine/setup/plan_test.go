@@ -29,7 +29,7 @@ func newFakeCell() *fakeCell {
 	return &fakeCell{cards: "2", consumable: "gpu", record: &record{}, watch: func(*site) {}, values: values{
 		{kindComplex, "", "slots"}: "slots s INT <= YES YES 1 1000",
 		{kindConf, global, ""}:     "defined", {kindConf, global, "load_sensor"}: "none", {kindConf, global, reportKey}: "00:00:40",
-		{kindScheduler, "", "schedule_interval"}: "0:0:15", formulaAddress: "np_load_avg",
+		{kindScheduler, "", "schedule_interval"}: "0:0:15", schedulerAt("load_formula"): "np_load_avg",
 	}}
 }
 

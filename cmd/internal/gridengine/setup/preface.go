@@ -59,7 +59,7 @@ func (p *planner) preface(changes values, hosts []*host) []string {
 			}
 		}
 		for _, v := range h.fixed {
-			if c, ours := format.Lookup(v.Name, p.names.Consumable); ours && v.Name != format.DrainName && !p.record.owns(address{kindHost, h.name, v.Name}, p.site.values) {
+			if c, ours := format.Lookup(v.Name, p.names.Consumable); ours && v.Name != format.DrainName && !p.site.complexes.IsMap(v.Name) && !p.record.owns(address{kindHost, h.name, v.Name}, p.site.values) {
 				sentence := fmt.Sprintf("your %s=%s in complex_values is replaced by what the host reports", v.Name, v.Value)
 				if c.Consumable {
 					sentence += ", unless yours is lower"

@@ -19,10 +19,17 @@ const (
 	packReservations = "32"
 )
 
-var (
-	formulaAddress = address{kindScheduler, "", "load_formula"}
-	formulaTerm    = regexp.MustCompile(`[A-Za-z][A-Za-z0-9_.]*`)
-)
+var formulaTerm = regexp.MustCompile(`[A-Za-z][A-Za-z0-9_.]*`)
+
+func schedulerAt(key string) address { return address{kindScheduler, "", key} }
+
+// formula returns where the scheduler has the one that sorts hosts. Univa has renamed it, from release 8.6 on.
+func (s *site) formula() address {
+	if univa := schedulerAt("host_sort_formula"); s.values[univa] != "" {
+		return univa
+	}
+	return schedulerAt("load_formula")
+}
 
 // wantRank replaces any earlier ranking. The lowest result wins, and gpu_host outweighs the
 // other terms, so that CPU jobs go to CPU hosts first.
@@ -36,22 +43,26 @@ func (p *planner) wantRank(want values) {
 		}
 	}
 
-	want[address{kindScheduler, "", "queue_sort_method"}] = "load"
-	want[formulaAddress] = "gpu_host*5000" + map[string]string{
+	want[p.site.formula()] = "gpu_host*5000" + map[string]string{
 		"power": "-gpu_score", "pack": "+" + count + "*100", "spread": "-" + count + "*100",
 	}[p.record.Rank] + "+np_load_avg"
-	if p.site.values[address{kindScheduler, "", "queue_sort_method"}] == "" {
-		delete(want, address{kindScheduler, "", "queue_sort_method"}) // a fork that sorts by weights
-	}
-	if p.record.Rank != "pack" {
-		return
+	if method := schedulerAt("queue_sort_method"); p.site.values[method] != "" {
+		want[method] = "load"
 	}
 	// The site's own figures stand, unless they switch the feature off.
-	for key, value := range map[string]string{"max_reservation": packReservations, "weight_urgency": "0.100000"} {
-		if at := (address{kindScheduler, "", key}); sameValue(cmp.Or(want[at], p.site.values[at]), "0") {
+	switchOn := func(key, value string) {
+		if at := schedulerAt(key); sameValue(cmp.Or(want[at], p.site.values[at]), "0") {
 			want[at] = value
 		}
 	}
+	// Univa has weights in place of queue_sort_method.
+	switchOn("weight_host_sort", "1.000000")
+	switchOn("weight_queue_host_sort", "1.000000")
+	if p.record.Rank != "pack" {
+		return
+	}
+	switchOn("max_reservation", packReservations)
+	switchOn("weight_urgency", "0.100000")
 	columns := strings.Fields(cmp.Or(want[countAt], p.site.values[countAt]))
 	if p.names.Consumable != "" && sameValue(columns[gridengine.ColumnUrgency], "0") {
 		columns[gridengine.ColumnUrgency] = packUrgency
@@ -71,7 +82,8 @@ func (p *planner) terms(formula string) (terms []format.Complex) {
 
 // wantZeros gives hosts without the sensor a value for each term. Lacking one, a host ranks last whatever its load.
 func (p *planner) wantZeros(want values) {
-	for _, term := range p.terms(cmp.Or(want[formulaAddress], p.site.values[formulaAddress])) {
+	formula := p.site.formula()
+	for _, term := range p.terms(cmp.Or(want[formula], p.site.values[formula])) {
 		for _, h := range p.site.hosts {
 			// A zero would take away the GPUs of a host that has them by other means, or has yet to report them.
 			inQueue := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool {

@@ -20,7 +20,7 @@ func TestRecordOfFormatVersion1Opens(t *testing.T) {
 	r.restore(want, current, func(address) bool { return true })
 	require.Equal(t, values{
 		{kindFile, "", "gpusensor/sensor"}: "", {kindComplex, "", "gpu"}: "", {kindHost, "n1", "gpu"}: "1", {kindConf, "n1", ""}: "",
-		{kindConf, global, "load_sensor"}: "none", {kindQueue, "q@n1", "prolog"}: "", formulaAddress: "np_load_avg",
+		{kindConf, global, "load_sensor"}: "none", {kindQueue, "q@n1", "prolog"}: "", schedulerAt("load_formula"): "np_load_avg",
 	}, want)
 }
 

@@ -197,7 +197,7 @@ func (r *run) stages() error {
 }
 
 func (r *run) remark(hosts []*host) {
-	for _, problem := range append(r.site.overriders(r.assigning(hosts)), unfenced(hosts)...) {
+	for _, problem := range slices.Concat(r.site.overriders(r.assigning(hosts)), unfenced(hosts), r.mapAdvice()) {
 		r.say("warning: %s", problem)
 	}
 	for _, h := range hosts {

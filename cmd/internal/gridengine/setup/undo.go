@@ -93,7 +93,8 @@ func (s *site) checkUnused(want values) error {
 			}
 		}
 	}
-	check("load_formula", cmp.Or(want[formulaAddress], s.values[formulaAddress]))
+	formula := s.formula()
+	check(formula.Key, cmp.Or(want[formula], s.values[formula]))
 	for _, h := range s.hosts {
 		for _, queue := range h.queues {
 			for _, key := range append(thresholdKeys, "complex_values") {

@@ -22,6 +22,8 @@ type Grant struct {
 	Info    sensor.JobInfo `json:"info,omitzero"` // as qmaster has it; version 0.1 stored none
 	// Consumable is the name for SGE_HGR_, unless the scheduler sets that itself.
 	Consumable string `json:"consumable,omitempty"`
+	// IDs are the cards' names in the site's RSMAP, if the consumable is one.
+	IDs []string `json:"ids,omitempty"`
 }
 
 // Place has a device's numbers, as far as they are known.

@@ -55,7 +55,7 @@ func OwnTask(spool store.Dir) (own Task, found bool) {
 	jobs, _ := filepath.Glob(spool.Join(jobsDir + "/*/pid"))
 	tasks, _ := filepath.Glob(spool.Join(jobsDir + "/*/*/pid"))
 	groups, _ := os.Getgroups()
-	ancestors := proc.Ancestors()
+	ancestors := proc.Ancestors(os.Getpid())
 	for _, path := range append(jobs, tasks...) {
 		t := Task{spool, strings.TrimPrefix(filepath.Dir(path), spool.Join(jobsDir)+"/")}
 		if slices.Contains(ancestors, t.Shepherd()) {
@@ -89,6 +89,12 @@ func (t Task) Job() Task {
 func (t Task) Number() string {
 	number, _, _ := strings.Cut(t.Name, ".")
 	return number
+}
+
+// Index returns the number of the array task, which is 1 outside an array.
+func (t Task) Index() string {
+	_, index, _ := strings.Cut(t.Job().Name, ".")
+	return index
 }
 
 // Remote reports whether the job's script runs on another host.
@@ -167,7 +173,7 @@ func parseSlots(hostfile string) (slots int, spread bool) {
 // JobFile returns execd's copy of the job. Its layout differs between forks, but all hold each requested name.
 func (t Task) JobFile() ([]byte, error) {
 	n, _ := strconv.ParseInt(t.Number(), 10, 64) // the pattern admits only numbers that fit
-	return t.Spool.Read(fmt.Sprintf("jobs/%02d/%04d/%04d%s", n/1e8, n/1e4%1e4, n%1e4, filepath.Ext(t.Job().Name)), maxFileSize)
+	return t.Spool.Read(fmt.Sprintf("jobs/%02d/%04d/%04d.%s", n/1e8, n/1e4%1e4, n%1e4, t.Index()), maxFileSize)
 }
 
 // Export adds NAME=value lines to the task's environment, where the last one for a name wins.

@@ -113,21 +113,12 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 			j.shepherd = record.Shepherd
 		}
 	}
-	// Without its group a job's processes are strangers, which errs on the safe side.
-	addTask := func(dir string) {
-		if gid := readNumber(spool, dir, "addgrpid"); gid > 0 {
-			j.Groups = append(j.Groups, uint32(gid))
-		}
-		if j.Info.Owner == "" {
-			j.Info = readInfo(spool, dir)
-		}
-	}
-	addTask(dir)
+	j.addTask(spool, dir)
 
 	// Each task of a parallel job has a directory and a group of its own.
 	entries, listErr := spool.List(dir)
 	err = cmp.Or(err, unlessGone(listErr))
-	settled := err == nil && len(j.Groups) > 0 && time.Since(changed) > settleTime
+	settled := err == nil && len(j.Groups)+len(j.Shepherds) > 0 && time.Since(changed) > settleTime
 	for _, entry := range entries {
 		if entry.Name() == NoGrantFile && j.Grant == nil {
 			j.Grant = &sensor.Grant{}
@@ -135,7 +126,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 		if task := filepath.Join(dir, entry.Name()); entry.IsDir() {
 			settled = false
 			if (shepherd{PID: readNumber(spool, task, "pid")}).alive() {
-				addTask(task)
+				j.addTask(spool, task)
 			}
 		}
 	}
@@ -145,9 +136,33 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	return j, err
 }
 
-// readInfo goes by a shepherd's configuration, which for a task of a parallel job lacks the job's name.
-func readInfo(spool store.Dir, dir string) sensor.JobInfo {
-	data, _ := spool.Read(filepath.Join(dir, "config"), maxFileSize)
+// addTask notes how to tell a task's processes. While that is not known they are strangers, which errs on the safe side.
+func (j *job) addTask(spool store.Dir, dir string) {
+	gid := readNumber(spool, dir, "addgrpid")
+	if gid > 0 {
+		j.Groups = append(j.Groups, uint32(gid))
+	}
+	if gid > 0 && j.Info.Owner != "" {
+		return
+	}
+	config, _ := spool.Read(filepath.Join(dir, "config"), maxFileSize)
+	if j.Info.Owner == "" {
+		j.Info = parseInfo(config)
+	}
+	// Under systemd, Open Cluster Scheduler gives a job no group.
+	if configValue(config, "add_grp_id") != "0" {
+		return
+	}
+	if pid := readNumber(spool, dir, "pid"); pid > 0 {
+		j.Shepherds = append(j.Shepherds, pid)
+	}
+	if scope := configValue(config, "systemd_scope"); scope != "" && configValue(config, "enable_systemd") == "1" {
+		j.Scopes = append(j.Scopes, configValue(config, "systemd_slice")+"/"+scope)
+	}
+}
+
+// parseInfo reads a shepherd's configuration, which for a task of a parallel job lacks the job's name.
+func parseInfo(data []byte) sensor.JobInfo {
 	value := func(name string) string { return configValue(data, name) }
 	info := sensor.JobInfo{Project: value("acct_project"), Name: value("job_name")}
 	if owners := lookUp(data, "job_owner"); len(owners) > 0 {

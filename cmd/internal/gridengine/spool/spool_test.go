@@ -92,10 +92,7 @@ func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
 func TestConfigValueThatIsContradictedIsUnknown(t *testing.T) {
 	config := []byte("stderr_path=e\njob_owner=user2\njob_owner=user1\ncwd=/a\ncwd=/a\n")
 	require.Equal(t, []string{"e", "", "/a"}, []string{configValue(config, "stderr_path"), configValue(config, "job_owner"), configValue(config, "cwd")})
-
-	spool := store.Dir{Path: t.TempDir()}
-	require.NoError(t, spool.Replace("config", config, 0o644))
-	require.Equal(t, "user1", readInfo(spool, ".").Owner, "a forged line does not hide whose job it is")
+	require.Equal(t, "user1", parseInfo(config).Owner, "a forged line does not hide whose job it is")
 }
 
 func FuzzSpoolFiles(f *testing.F) {

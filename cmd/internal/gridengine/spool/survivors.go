@@ -61,10 +61,16 @@ func (r *Reader) hold(j *job) {
 		at, r.holdings = len(r.holdings), append(r.holdings, holding{})
 	}
 	h := &r.holdings[at]
-	groups := slices.Concat(h.Groups, j.Groups, []uint32{j.firstGroup})
-	slices.Sort(groups)
-	groups = slices.DeleteFunc(slices.Compact(groups), func(gid uint32) bool { return gid == 0 })
-	h.Holding = store.Holding{Job: j.ID, Grant: *j.Grant, Info: j.Info, Shepherd: j.shepherd.PID, Groups: groups, Since: cmp.Or(j.since, j.shepherd.Started)}
+	h.Holding = store.Holding{
+		Job: j.ID, Grant: *j.Grant, Info: j.Info, Shepherd: j.shepherd.PID, Since: cmp.Or(j.since, j.shepherd.Started),
+		Groups: union(h.Groups, j.Groups, []uint32{j.firstGroup}), Scopes: union(h.Scopes, j.Scopes),
+	}
+}
+
+// union leaves out the zero value.
+func union[T cmp.Ordered](lists ...[]T) []T {
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
+	return slices.DeleteFunc(all, func(item T) bool { return item == *new(T) })
 }
 
 // outlived returns the jobs that have ended but left a process, and forgets the others that have ended.
@@ -75,7 +81,7 @@ func (r *Reader) outlived(live []job) (jobs []sensor.Job) {
 			if h.findSurvivors(live); len(h.survivors) == 0 {
 				continue
 			}
-			jobs = append(jobs, sensor.Job{ID: h.Job, Groups: h.Groups, Grant: new(h.Grant), Survivor: h.survivors[0].PID, Info: h.Info})
+			jobs = append(jobs, sensor.Job{ID: h.Job, Groups: h.Groups, Scopes: h.Scopes, Grant: new(h.Grant), Survivor: h.survivors[0].PID, Info: h.Info})
 		}
 		kept = append(kept, h)
 	}
@@ -92,7 +98,11 @@ func (h *holding) findSurvivors(live []job) {
 	groups := slices.DeleteFunc(slices.Clone(h.Groups), func(gid uint32) bool {
 		return slices.ContainsFunc(live, func(j job) bool { return slices.Contains(j.Groups, gid) })
 	})
-	for _, pid := range proc.InGroups(groups) {
+	// A requeued job has the same scope again.
+	scopes := slices.DeleteFunc(slices.Clone(h.Scopes), func(scope string) bool {
+		return slices.ContainsFunc(live, func(j job) bool { return slices.Contains(j.Scopes, scope) })
+	})
+	for _, pid := range proc.Find(groups, scopes) {
 		if stat, ok := proc.ReadStat(pid); ok && !stat.Zombie && stat.Started >= h.Since {
 			h.survivors = append(h.survivors, shepherd{pid, stat.Started})
 		}

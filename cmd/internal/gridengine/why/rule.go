@@ -89,7 +89,7 @@ func (c *Cell) serves(a ask, h *host, s *sensor.Snapshot) bool {
 
 // spreads reports whether the job needs cards on each of several hosts.
 func (a ask) spreads() bool {
-	return a.perHost > 0 && slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.PerSlot() && r.Number > 0 })
+	return a.perHost > 0 && slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.OnEachHost() && r.Number > 0 })
 }
 
 // slotsOn returns for how many of such a job's slots a host has cards.
