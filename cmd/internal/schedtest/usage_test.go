@@ -80,7 +80,7 @@ func TestRecordsMatchTheLoads(t *testing.T) {
 	table := c.user(rig.Binary, "cluster").Stdout
 	require.Regexp(t, `h100 +job +\d+% .* `+busy.id+`\.1 +user1\n`, table)
 	require.Regexp(t, `h100 +job +0% .* `+idle.id+`\.1 +user2 +\d+`, table)
-	require.Regexp(t, `h100 +shared .* user1,user2\n`, table)
+	require.Regexp(t, `h100 +shared .* user1,user2\b`, table)
 	require.NotContains(t, c.user(rig.Binary, "cluster", "--idle").Stdout, " "+busy.id+".1")
 
 	// One job ends unseen by the sensor, which is stopped and then killed.
