@@ -103,6 +103,12 @@ func ModelIn(name string) (string, bool) {
 	return strings.TrimPrefix(name, "gpu."), !other && modelForm.MatchString(name)
 }
 
+// SurelyModel reports whether a name of that form has a digit. One without, such as gpu.license, is the site's own unless a card has that model.
+func SurelyModel(name string) bool {
+	model, is := ModelIn(name)
+	return is && strings.ContainsAny(model, "0123456789")
+}
+
 // ProfileIn returns the MIG profile that a name of the form gpu_mig.<profile> counts.
 func ProfileIn(name string) (string, bool) {
 	return strings.TrimPrefix(name, family(profileName)), profileForm.MatchString(name)

@@ -117,7 +117,7 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 		w.Part = max(w.Part, amount)
 	case counts && roundUp:
 		w.take(int(math.Ceil(amount)), sensor.Inexact)
-	case !counts && (res.Consumable == 0 || !isModel && !isProfile):
+	case !counts && (res.Consumable == 0 || !isProfile && !(isModel && hasModel) && !format.SurelyModel(res.Name)):
 		return false, nil // it may be some complex of the site's
 	case !counts && res.Default && !hasModel && !hasProfile:
 		return false, nil // a default is debited only where there is something to debit

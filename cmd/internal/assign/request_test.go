@@ -40,7 +40,7 @@ func interpret(a socket.Applicant, share bool) (Wish, error) {
 func TestInterpret(t *testing.T) {
 	for text, want := range map[string]sensor.Request{
 		"h_rt=60 gpu=3 gpu.0.util=5":  {},
-		"gpu.licence=1":               {Booked: map[string]int{"licence": 1}},
+		"gpu.licence=1":               {},
 		"ngpus=0 gpu_share=100":       {ShareBytes: 100},
 		"ngpus*=0.333":                {Cards: 1},
 		"ngpus*=0.67":                 {Cards: 2},

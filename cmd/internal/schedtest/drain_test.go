@@ -63,6 +63,7 @@ func TestDrainFromTheMaster(t *testing.T) {
 	require.Contains(t, out, "node3.cell.test has no GPU\n")
 	require.Len(t, linesWith(out, "confirmed: every card is undrained"), 2)
 	require.NotContains(t, out, "stays")
+	require.Regexp(t, `node1.cell.test: this ends the order for `+uuid(0)+` by root at \S+: fan`, out)
 	require.Contains(t, c.user(rig.Binary, "cluster").Stdout, "\na100   2      2 free\nt4     2      2 free\n")
 	require.Empty(t, c.orders("node1")+c.orders("node2"))
 

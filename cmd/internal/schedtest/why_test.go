@@ -96,6 +96,9 @@ $`, c.says("failed", "why", waiting.id))
 	c.shell("qdel " + over.id + "," + waiting.id)
 	holder.finish()
 	c.says("few/1 does not allow the job", "why", "-l", "gpu=2")
+	c.shell(`printf '{\nname few\nenabled TRUE\nlimit users {*} hosts node1 to gpu=1\n}\n' >quota; qconf -Mrqs quota few`)
+	c.submit("-l", "gpu=1,h=node1").started()
+	c.says("Such cards are free on node3", "why", "-l", "gpu=1,gpu.t4=1")
 	c.run("qconf", "-drqs", "few")
 
 	c.edit("global", "s/^max_unheard.*/max_unheard 00:00:05/")
@@ -189,6 +192,33 @@ func TestJSV(t *testing.T) {
 	c.run(c.install(rig.Binary), "setup", "--apply", "--jsv=false", "--hosts", "node2")
 	require.Equal(t, before, rig.Read(requests))
 	accepts("-l gpu=9")
+}
+
+func TestJSVAllowsForAMixedHostThatIsUnwell(t *testing.T) {
+	c := newCell(t, "mixed", "t4x2")
+	c.setup("--assign", "--jsv")
+	judges := func() {
+		t.Helper()
+		for request, accepted := range map[string]bool{"gpu=1,gpu_model=*l40s*": true, "gpu=1,gpu.l40s=1": true, "gpu=1,gpu_cc=8.9": true, "gpu=1,gpu_model=*h100*": false, "gpu=5": false} {
+			r := c.user("qsub", "-h", "-b", "y", "-l", request, "true")
+			require.Equal(t, accepted, r.Status == 0, request+": "+r.Stderr)
+		}
+	}
+	c.nodes["node1"].Change("gpu 3 lost=1")
+	c.awaitValue("node1", "gpu_failed=1")
+	judges()
+	c.setup()
+	judges()
+	c.nodes["node1"].Change("gpu 3 lost=0")
+	c.awaitValue("node1", "gpu_failed=0")
+	c.setup()
+	c.nodes["node1"].Run("pause")
+	c.awaitValue("node1", "gpu_status=paused")
+	judges()
+	c.edit("global", "s/^max_unheard.*/max_unheard 00:00:05/")
+	c.signalExecd("node1", "KILL")
+	c.says("silent", "cluster")
+	judges()
 }
 
 func TestQuotaRecipeCoversEveryWayToAsk(t *testing.T) {

@@ -53,20 +53,21 @@ func (h *Host) consumable() string {
 }
 
 // listed returns the cards as a user should see them.
-func (h *Host) listed() []Card {
+func (h *Host) listed(only Filter) []Card {
 	if !h.perCard() {
-		return slices.Clone(h.Cards)
+		return only.apply(slices.Clone(h.Cards))
 	}
-	return h.available()
+	return h.available(only)
 }
 
 // available returns the cards without what the scheduler would not hand out. Those of a host
 // that reports no per-card values are as many as its counts allow, but not the same ones.
-func (h *Host) available() []Card {
+func (h *Host) available(only Filter) []Card {
 	cards := slices.Clone(h.Cards)
 	if !h.perCard() {
 		cards = h.supposed()
 	}
+	cards = only.apply(cards)
 	obstacle := h.QueueTrouble(h.Queues)
 	if job := h.Values.Get(format.KeptName); job != "" && obstacle == "" {
 		obstacle = "kept for job " + format.Printable(job)

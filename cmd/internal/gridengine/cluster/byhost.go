@@ -35,10 +35,10 @@ func ListHosts(hosts []Host, only Filter, onlyFree bool) Hosts {
 	list := Hosts{Version: 1, Rows: []HostRow{}}
 	for _, h := range hosts {
 		row, offers := HostRow{Host: h.Name, Status: h.Status, ByModel: map[string]int{}, ByState: map[string]int{}}, false
-		for _, c := range only.apply(h.listed()) {
+		for _, c := range h.listed(only) {
 			row.count(c)
 		}
-		for _, c := range only.apply(h.available()) {
+		for _, c := range h.available(only) {
 			row.offer(c)
 			offers = offers || len(h.offers(c, 0)) > 0
 		}

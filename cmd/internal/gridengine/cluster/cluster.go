@@ -49,7 +49,7 @@ func List(hosts []Host, only Filter) Inventory {
 		if idle, _ := h.Number("gpu_idle"); only.Idle && idle > 0 && !h.perCard() && !h.Unheard {
 			inv.Unnamed = append(inv.Unnamed, h.Name)
 		}
-		for _, c := range only.apply(h.listed()) {
+		for _, c := range h.listed(only) {
 			if totals[c.Model] == nil {
 				totals[c.Model] = &Total{Model: c.Model, ByState: map[string]int{}}
 			}

@@ -21,7 +21,7 @@ func host(name, load string, values ...string) string {
 func TestHostsWithoutPerCardValues(t *testing.T) {
 	hosts, err := Read(host("cpu", "0.1", "gpu_status=no_gpu", "gpu_total=0.000000") +
 		host("terse", "0.1", "gpu_status=degraded", "gpu_total=2.000000", "gpu.t4=0.000000", "gpu_capacity=gpu=1;gpu.t4=1") +
-		host("dead", "-", "gpu_total=1.000000", "gpu.a100=1.000000"))
+		host("dead", "-", "gpu_total=1.000000", "gpu.license=1.000000", "gpu.a100=1.000000"))
 	require.NoError(t, err)
 	require.Equal(t, []Card{
 		{Host: "terse", Status: "degraded", Model: "t4"}, {Host: "terse", Status: "degraded"},
@@ -58,6 +58,15 @@ a100  74.5 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1,gpu_mem=80g  
 a100  37.3 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1              booked
 `, table.String())
 	require.Len(t, ListHosts(hosts, Filter{}, true).Rows, 2)
+}
+
+func TestShortCountCanBeSpentOnAnyModel(t *testing.T) {
+	hosts, err := Read(strings.Replace(host("mixed", "0.1", "gpu_status=ok", "gpu_capacity=gpu:2", "gpu=1", "gpu.t4=1", "gpu.l40s=1",
+		"gpu.0.model=t4", "gpu.0.state=free", "gpu.1.model=l40s", "gpu.1.state=free"), "</host>", "<queue name='q'><queuevalue name='slots'>8</queuevalue></queue></host>", 1))
+	require.NoError(t, err)
+	require.Len(t, ListFree(hosts, Filter{}).Offers, 2)
+	require.Equal(t, free, List(hosts, Filter{Model: "l40s"}).Cards[0].State)
+	require.Equal(t, 1, ListHosts(hosts, Filter{}, true).Rows[0].Free)
 }
 
 // BenchmarkThousandHosts is all that the command does besides waiting for qhost.

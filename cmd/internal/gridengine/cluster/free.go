@@ -51,7 +51,7 @@ func ListFree(hosts []Host, only Filter) Free {
 		}
 	}
 	for _, h := range hosts {
-		for _, c := range only.apply(h.available()) {
+		for _, c := range only.apply(h.availableByModel()) {
 			for _, o := range h.offers(c, smallest[c.Model]) {
 				f.add(o, h.Name)
 			}
@@ -61,6 +61,20 @@ func ListFree(hosts []Host, only Filter) Free {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(b.MemoryBytes, a.MemoryBytes), cmp.Compare(a.Model+a.Profile, b.Model+b.Profile))
 	})
 	return f
+}
+
+// availableByModel judges each model apart, since a count that is short can be spent on any of them.
+func (h *Host) availableByModel() (cards []Card) {
+	all := h.available(Filter{})
+	for i, c := range all {
+		switch {
+		case c.Model == "":
+			cards = append(cards, c)
+		case !slices.ContainsFunc(all[:i], func(earlier Card) bool { return earlier.Model == c.Model }):
+			cards = append(cards, slices.DeleteFunc(h.available(Filter{Model: c.Model}), func(other Card) bool { return other.Model != c.Model })...)
+		}
+	}
+	return cards
 }
 
 // offers returns what can be had of a card. smallest is the least memory of its model in the cell.

@@ -151,9 +151,11 @@ func countedCards(values gridengine.Object) (cards []Card) {
 	if capacity := values.Get("gpu_capacity"); capacity != "" {
 		values = gridengine.ParseCapacity(capacity)
 	}
-	for _, v := range values {
-		if model, ok := format.ModelIn(v.Name); ok {
-			cards = append(cards, slices.Repeat([]Card{{Model: model}}, count(v.Value))...)
+	for _, sure := range []bool{true, false} {
+		for _, v := range values {
+			if model, ok := format.ModelIn(v.Name); ok && format.SurelyModel(v.Name) == sure && (sure || len(cards)+count(v.Value) <= total) {
+				cards = append(cards, slices.Repeat([]Card{{Model: model}}, count(v.Value))...)
+			}
 		}
 	}
 	return append(cards, make([]Card, max(0, total-len(cards)))...)

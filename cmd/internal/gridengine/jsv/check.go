@@ -27,15 +27,12 @@ func Check(s Submission, ge *gridengine.Cell, names format.Options) (r Result) {
 		r.Warnings = append(r.Warnings, "soft requests for GPUs are ignored when cards are granted: "+why.Text(soft))
 	}
 	s.Resources = cell.Complexes.Requests(s.Hard)
-	if len(cell.Ours(s.Resources)) == 0 {
+	if len(cell.Ours(s.Resources)) == 0 || cell.ReadBriefly() != nil {
 		return r
 	}
 	if count, missing := cell.MissingCount(s.Job); missing {
 		r.Hard = s.Hard + "," + count.String()
 		s.Resources = cell.Complexes.Requests(r.Hard)
-	}
-	if cell.ReadBriefly() != nil {
-		return r
 	}
 	if v, err := cell.Judge(s.Job); err == nil && v.Never != "" {
 		r.Reject = v.String()

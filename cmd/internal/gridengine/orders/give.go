@@ -58,11 +58,16 @@ func Give(cell *gridengine.Cell, names []string, o sensor.Order, wait time.Durat
 
 	for i := range all {
 		g := &all[i]
-		if err := edit(cell, g.host, func(orders []sensor.Order) (_ []sensor.Order, err error) {
-			orders, g.order, err = add(orders, g.order, o.Card)
-			return orders, err
+		var ended []sensor.Order
+		if err := edit(cell, g.host, func(before []sensor.Order) (after []sensor.Order, err error) {
+			after, g.order, err = add(slices.Clone(before), g.order, o.Card)
+			ended = slices.DeleteFunc(before, func(old sensor.Order) bool { return old.Undrain || slices.Contains(after, old) })
+			return after, err
 		}); err != nil {
 			return errors.Join(fmt.Errorf("no order was stored for %s: %w", strings.Join(hostsOf(all[i:]), ", "), err), await(cell, all[:i], wait, say))
+		}
+		for _, old := range ended {
+			say("%s: this ends the order for %s by %s at %s: %s", g.host, old.Card, old.By, old.Time.UTC().Format(time.RFC3339), cmp.Or(old.Reason, "no reason"))
 		}
 	}
 	return await(cell, all, wait, say)

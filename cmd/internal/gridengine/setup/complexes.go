@@ -53,9 +53,8 @@ func (p *planner) foreseen(needed map[string]format.Complex) map[string]format.C
 	first := format.Complexes(p.names, 1, nil)
 	for _, row := range p.site.complexes.Rows {
 		for _, name := range strings.Fields(row.Value)[:gridengine.ColumnType] {
-			model, isModel := format.ModelIn(name)
 			_, isProfile := format.ProfileIn(name)
-			if isProfile || isModel && strings.ContainsAny(model, "0123456789") || slices.ContainsFunc(first, func(c format.Complex) bool { return format.General(c.Name) == format.General(name) }) {
+			if isProfile || format.SurelyModel(name) || slices.ContainsFunc(first, func(c format.Complex) bool { return format.General(c.Name) == format.General(name) }) {
 				needed[name], _ = format.Lookup(name, p.names.Consumable)
 			}
 		}

@@ -168,3 +168,12 @@ func TestHostMovesFromThePrologWithoutAGap(t *testing.T) {
 	c.do(t, (*run).undo, Options{Apply: true})
 	require.Equal(t, before, c.values)
 }
+
+func TestUndoKeepsACapacityOfTheSitesOwnComplex(t *testing.T) {
+	c, at := newFakeCell(), address{kindHost, "gpu", "gpu"}
+	c.values[address{kindComplex, "", "gpu"}] = "gpu g INT <= YES JOB 0 0"
+	c.do(t, (*run).setUp, assigning)
+	c.values[at] = "1"
+	require.Contains(t, c.do(t, (*run).undo, Options{Apply: true}), "kept, as it has been changed since: gpu gpu 1")
+	require.Equal(t, "1", c.values[at])
+}

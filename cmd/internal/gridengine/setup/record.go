@@ -73,6 +73,11 @@ func (r *record) owns(at address, current values) bool {
 	return e != nil && e.ours(current)
 }
 
+func (r *record) added(at address) bool {
+	e := r.find(at)
+	return e != nil && e.Before == ""
+}
+
 // settle is for when no change is under way. It forgets what is back as it was, and the earlier capacities, since the site may set one of those by hand.
 func (r *record) settle(current values) {
 	r.Entries = slices.DeleteFunc(r.Entries, func(e entry) bool { return e.ours(current) && current[e.address] == e.Before })

@@ -74,7 +74,7 @@ func (p *planner) restored() (want values, kept []address) {
 		_, planned := want[e.address]
 		switch now := p.site.values[e.address]; {
 		case planned, now == e.Before, now == "":
-		case e.Kind == kindFile, e.Kind == kindComplex && e.Before == "", e.Kind == kindHost && e.Before == "":
+		case e.Kind == kindFile, e.Kind == kindComplex && e.Before == "", e.Kind == kindHost && e.Before == "" && p.record.added(address{kindComplex, "", e.Key}):
 			want[e.address] = "" // setup added it, however it has been tuned since
 		default:
 			kept = append(kept, e.address)

@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	modelName = "gpu_model"
-	cudaName  = "gpu_cuda"
-	totalName = "gpu_total"
+	modelName  = "gpu_model"
+	cudaName   = "gpu_cuda"
+	totalName  = "gpu_total"
+	driverName = "gpu_driver"
 )
 
 // scheduler is what is asked of Grid Engine beyond the hosts' values.
@@ -133,6 +134,10 @@ func (h *host) now() *sensor.Snapshot {
 	return &s
 }
 
+func (h *host) has(model string) bool {
+	return slices.ContainsFunc(h.Hardware, func(c sensor.Card) bool { return c.Model == model })
+}
+
 func (h *host) card(index int) *cluster.Card {
 	if at := slices.IndexFunc(h.Cards, func(c cluster.Card) bool { return c.Index != nil && *c.Index == index }); at >= 0 {
 		return &h.Cards[at]
@@ -147,8 +152,9 @@ func (c *Cell) Ours(resources []gridengine.Resource) []gridengine.Resource {
 
 func (c *Cell) isOurs(r gridengine.Resource) bool {
 	if _, known := format.Lookup(r.Name, c.names.Consumable); c.Complexes.Rows.Get(r.Name) != "" {
-		_, isModel := format.ModelIn(r.Name)
-		return known && (!isModel || r.Consumable != 0) // or it is some complex of the site's
+		model := c.modelOf(r)
+		installed := c.hosts == nil || slices.ContainsFunc(c.hosts, func(h *host) bool { return h.has(model) })
+		return known && (model == "" || r.Consumable != 0 && (installed || format.SurelyModel(r.Name))) // or it is some complex of the site's
 	}
 	return c.modelOf(r) != "" || profileOf(r) != ""
 }

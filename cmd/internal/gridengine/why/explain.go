@@ -68,12 +68,12 @@ type subject struct {
 }
 
 func (c *Cell) explain(job gridengine.Job, s subject) ([]string, error) {
+	if err := c.Read(); err != nil {
+		return nil, err
+	}
 	notGPUs := fmt.Sprintf("the cause is not GPUs: see %s", s.pointer)
 	if len(c.Ours(c.Complexes.WithDefaults(job.Resources))) == 0 {
 		return []string{fmt.Sprintf("%s asks for no GPU, so %s", s.name, notGPUs)}, nil
-	}
-	if err := c.Read(); err != nil {
-		return nil, err
 	}
 	v, err := c.Judge(job)
 	if err != nil {
@@ -109,7 +109,7 @@ func (c *Cell) explain(job gridengine.Job, s subject) ([]string, error) {
 	if enough {
 		f = newCauses()
 	}
-	f.items[causeQuota] = c.quotas(job, v.ask, s.details)
+	f.items[causeQuota] = c.quotas(job, v.ask, candidates, s.details)
 	switch waits := f.lines(); {
 	case len(waits) > 0:
 		lines = slices.Concat(lines, []string{"It waits for:"}, waits)

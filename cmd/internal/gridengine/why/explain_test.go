@@ -46,7 +46,9 @@ func TestOtherUsersQuotaIsFoundFromWhatIsInUse(t *testing.T) {
 	outputs["qstat -j"] = "<JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner>"
 	outputs["qstat -u user2"] = "<a><job_info><job_list><JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner><state>qw</state>" +
 		"<hard_request name='gpu'>1</hard_request></job_list></job_info></a>"
-	outputs["qquota -u user2"] = "<a><qquota_rule name='few/rest'><limit resource='gpu' limit='2' value='2'/></qquota_rule></a>"
+	outputs["qquota -u user2"] = "<a><qquota_rule name='few/rest'><limit resource='gpu' limit='2' value='2'/></qquota_rule>" +
+		"<qquota_rule name='other/host'><hosts>n9</hosts><limit resource='gpu' limit='1' value='1'/></qquota_rule>" +
+		"<qquota_rule name='other/project'><projects>p</projects><limit resource='gpu' limit='1' value='1'/></qquota_rule></a>"
 	lines, err := c.ExplainJob("7")
 	require.NoError(t, err)
 	require.Equal(t, []string{"It waits for:", "  quota         few/rest allows gpu=2, and 2 is in use"}, lines[1:])

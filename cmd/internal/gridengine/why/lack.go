@@ -27,7 +27,9 @@ func (c *Cell) known() (models, profiles []string) {
 		}
 		for _, name := range h.Booked {
 			r := gridengine.Resource{Name: name}
-			models, profiles = append(models, c.modelOf(r)), append(profiles, profileOf(r))
+			if profiles = append(profiles, profileOf(r)); format.SurelyModel(name) {
+				models = append(models, c.modelOf(r))
+			}
 		}
 	}
 	tidy := func(names []string) []string {
@@ -92,6 +94,8 @@ func (c *Cell) lackOf(r gridengine.Resource, cards []sensor.Card) string {
 		return c.unknownName(r)
 	case r.Name == cudaName && !slices.ContainsFunc(c.hosts, func(h *host) bool { cuda, _ := h.Number(cudaName); return cuda >= r.Number }):
 		return "no host's driver runs CUDA " + r.Text
+	case slices.Contains(hostWide, r.Name) && !slices.ContainsFunc(c.hosts, func(h *host) bool { return len(h.Hardware) > 0 && c.suitsHost(r, h) }):
+		return "no host has " + r.String()
 	case !isFigure || r.Number <= most:
 		return ""
 	case r.Name == format.ShareName && most == 0:

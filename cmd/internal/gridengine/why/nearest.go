@@ -59,7 +59,7 @@ func (c *Cell) fit(resources requests, h *host, card sensor.Card) (fitted reques
 			figure, isFigure = &cuda, true
 		}
 		switch model := c.modelOf(r); {
-		case isFigure && figure == nil:
+		case isFigure && figure == nil, !isFigure && slices.Contains(hostWide, r.Name) && !c.suitsHost(r, h):
 			continue
 		case isFigure:
 			r = c.lower(r, *figure)

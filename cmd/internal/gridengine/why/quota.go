@@ -9,7 +9,7 @@ import (
 )
 
 // quotas describes the limits that the job would exceed. messages are those that the scheduler has left with it.
-func (c *Cell) quotas(job gridengine.Job, a ask, messages string) (lines []string) {
+func (c *Cell) quotas(job gridengine.Job, a ask, candidates []*host, messages string) (lines []string) {
 	// Only the scheduler knows of a rule under which nothing runs. Neither command changes or submits anything.
 	command := slices.Concat([]string{"qsub", "-w", "p", "-b", "y"}, job.Options(), parallel(job), []string{"true"})
 	if job.Number != "" {
@@ -19,18 +19,27 @@ func (c *Cell) quotas(job gridengine.Job, a ask, messages string) (lines []strin
 	blamed := gridengine.ExceededQuotas(fmt.Sprintln(messages, out, err))
 
 	out, _ = c.scheduler.Run("qquota", "-u", job.Owner, "-xml")
+	unexplained := slices.Clone(blamed)
 	for _, q := range gridengine.ParseQuotas(out) {
+		explain := func() { unexplained = slices.DeleteFunc(unexplained, func(name string) bool { return name == q.Name }) }
+		if !slices.ContainsFunc(candidates, func(h *host) bool { return q.MayCover(h.Name) }) {
+			explain()
+			continue
+		}
+		if !q.ForAllJobs() && !slices.Contains(blamed, q.Name) {
+			continue
+		}
 		for _, limit := range q.Limits {
 			most, limited := gridengine.ParseNumber(limit.Most)
 			used, _ := gridengine.ParseNumber(limit.Used)
 			at := slices.IndexFunc(a.Resources, func(r gridengine.Resource) bool { return r.Name == limit.Name })
 			if limited && at >= 0 && used+a.Resources[at].Amount(a.Slots, false) > most {
 				lines = append(lines, fmt.Sprintf("%s allows %s=%s, and %s is in use", q.Name, limit.Name, trimZeros(limit.Most), trimZeros(limit.Used)))
-				blamed = slices.DeleteFunc(blamed, func(name string) bool { return name == q.Name })
+				explain()
 			}
 		}
 	}
-	for _, name := range blamed {
+	for _, name := range unexplained {
 		lines = append(lines, name+" does not allow the job, says the scheduler")
 	}
 	return lines

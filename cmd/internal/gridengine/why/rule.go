@@ -80,11 +80,22 @@ func (c *Cell) admits(a socket.Applicant, s *sensor.Snapshot) bool {
 }
 
 func (c *Cell) serves(a ask, h *host, s *sensor.Snapshot) bool {
-	cuda, known := h.Number(cudaName)
-	if known && slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.Name == cudaName && r.Number > cuda }) {
+	if slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return !c.suitsHost(r, h) }) {
 		return false
 	}
 	return slices.ContainsFunc(c.applicants(a), func(applicant socket.Applicant) bool { return c.admits(applicant, s) })
+}
+
+// hostWide names the values that say nothing of any one card, and do not change with the load.
+var hostWide = []string{cudaName, driverName, totalName}
+
+// suitsHost covers what the scheduler checks and admission does not.
+func (c *Cell) suitsHost(r gridengine.Resource, h *host) bool {
+	if model := c.modelOf(r); model != "" && r.Number > 0 && !r.Default {
+		return h.has(model)
+	}
+	value := h.Values.Get(r.Name)
+	return value == "" || !slices.Contains(hostWide, r.Name) || c.meets(r, value, 1)
 }
 
 // spreads reports whether the job needs cards on each of several hosts.
@@ -162,7 +173,7 @@ func (c *Cell) Judge(job gridengine.Job) (v Verdict, err error) {
 func (c *Cell) decides(r gridengine.Resource) bool {
 	_, isFigure := assign.Figure(r.Name, sensor.Figures{})
 	counts := r.Consumable != 0 && (assign.IsCount(r.Name, c.names) || c.isSliceOrModel(r))
-	return r.Name == modelName || r.Number != 0 && (isFigure || counts || r.Name == cudaName) || c.Complexes.Rows.Get(r.Name) == ""
+	return r.Name == modelName || slices.Contains(hostWide, r.Name) || r.Number != 0 && (isFigure || counts) || c.Complexes.Rows.Get(r.Name) == ""
 }
 
 // nonsense returns what every host would say to the request, whatever its cards.
@@ -184,35 +195,6 @@ func (c *Cell) nonsense(a ask) (first error) {
 		first = cmp.Or(first, errors.Unwrap(errors.Unwrap(err)), err) // without the words that repeat the request
 	}
 	return first
-}
-
-// unsure asks the scheduler about the hosts whose reports may lack cards.
-func (c *Cell) unsure(v Verdict) (unsure []*host, err error) {
-	deciding := slices.DeleteFunc(slices.Clone(v.ask.Resources), func(r gridengine.Resource) bool { return !c.decides(r) })
-	selected := map[int][]string{}
-	// allowed reports whether the books admit the job on a host, and give that at least so many cards.
-	allowed := func(h *host, cards int) bool {
-		if _, asked := selected[cards]; !asked && err == nil {
-			job := gridengine.Job{Resources: deciding}
-			if cards > 0 {
-				job.Resources = append(slices.Clone(deciding), c.resource(totalName, float64(cards)))
-			}
-			selected[cards], err = c.scheduler.Select(job)
-		}
-		return slices.ContainsFunc(selected[cards], func(queue string) bool { return gridengine.HostOf(queue) == h.Name })
-	}
-	for _, h := range c.hosts {
-		// Another sensor's load values are not in the books.
-		foreign := h.Values.Get("gpu_status") == "" && !slices.ContainsFunc(deciding, func(r gridengine.Resource) bool { return !slices.Contains(h.Loads, r.Name) })
-		more := len(h.Hardware) + 1 // a card that has left the bus is known only from the total that setup saw
-		if len(h.Hardware) == 0 || slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Reported == nil }) {
-			more = 0
-		}
-		if foreign || allowed(h, more) {
-			unsure = append(unsure, h)
-		}
-	}
-	return unsure, err
 }
 
 // MissingCount returns the count of cards to add to a job that books models and nothing else, if one would do.

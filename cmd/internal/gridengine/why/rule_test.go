@@ -104,6 +104,7 @@ func TestNearestRequest(t *testing.T) {
 		"gpu=1,gpu_mem=200g":        "the most for gpu_mem is 85g; -l gpu=1,gpu_mem=85g",
 		"gpu=1,gpu_cc=10":           "the most for gpu_cc is 9; -l gpu=1,gpu_cc=9",
 		"gpu=1,gpu_cuda=13":         "no host's driver runs CUDA 13; -l gpu=1,gpu_cuda=12.4",
+		"gpu=1,gpu_total=9":         "no host has gpu_total=9; -l gpu=1",
 		"gpu=1,gpu.A100=1":          "no host has the model of gpu.A100=1 (known: a100, h100, t4); -l gpu=1,gpu.a100=1",
 		"gpu=1,gpu_model=a10":       "no host has the model of gpu_model=a10 (known: a100, h100, t4); -l 'gpu=1,gpu_model=*a100*'",
 		"gpu=3,gpu.t4=3":            "no one host has 3 such cards; -l gpu=2,gpu.t4=2",
@@ -157,4 +158,18 @@ func TestMissingCount(t *testing.T) {
 	}
 	c.Complexes.Rows = c.Complexes.Rows.With("gpu", "gpu g INT <= YES YES 0 0")
 	require.Equal(t, []string{"gpu=0.333333", "", ""}, []string{added("-pe smp 3 gpu.t4=1"), added("-pe smp 2-4 gpu.t4=1"), added("g=1,gpu.t4=1")})
+}
+
+func TestSitesOwnConsumableIsNoModel(t *testing.T) {
+	n := newNode(false, "t4")
+	c := newCell(n)
+	c.Complexes.Rows = c.Complexes.Rows.With("gpu.license", "gpu.license gl INT <= YES YES 0 0")
+	require.NoError(t, c.Read())
+	_, missing := c.MissingCount(c.job("gl=1"))
+	require.False(t, missing)
+	v, err := c.Judge(c.job("gpu=1,gl=1"))
+	require.NoError(t, err)
+	require.Empty(t, v.Never)
+	_, admitted := n.admit(c.job("gpu=1,gl=1"))
+	require.True(t, admitted)
 }
