@@ -70,9 +70,12 @@ func (c *client) applicant() (a socket.Applicant, err error) {
 	}
 	out, err := c.cell.Run("qstat", "-j", c.task.Number(), "-xml")
 	if err == nil {
-		a.IDs, a.HasHGR = gridengine.ParseGranted(out, c.settings.Report.Consumable, c.task.Index(), c.settings.Report.Host)
 		a.Info = gridengine.ParseJobInfo(out)
 		a.Resources, err = gridengine.ParseHardRequests(out)
+	}
+	if granted, listed := gridengine.ParseGranted(out, c.task.Index(), c.settings.Report.Host); listed {
+		count := granted.Of(c.settings.Report.Consumable)
+		a.Resources, a.IDs, a.HasHGR = granted.Settle(a.Resources), count.IDs, count.Amount > 0
 	}
 	if err == nil && c.screen.Defaults {
 		var complexes gridengine.Complexes

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/socket"
 	"gpusensor/format"
 	"gpusensor/sensor"
@@ -22,7 +21,7 @@ func (c *client) remarks(a socket.Applicant) (remarks []string) {
 	case consumable == "":
 	case here.Empty() && len(here.kind) > 0:
 		remarks = append(remarks, fmt.Sprintf("the job gets no GPU: it asks for %s, but not for %s=N or gpu_share=SIZE", strings.Join(here.kind, ","), consumable))
-	case a.Spread && !here.Empty() && elsewhere.Empty() && !gridengine.Scoped(a.Resources):
+	case a.Spread && !here.Empty() && elsewhere.Empty():
 		remarks = append(remarks, fmt.Sprintf("%s is for this host alone, so the job's tasks on other hosts get no GPU: ask for %s=N instead", here.Text, format.PerSlotName))
 	}
 	if ids, _ := c.task.Submitted(idsName); !slices.Contains([]string{"", "index", "uuid"}, strings.ToLower(ids)) {

@@ -22,9 +22,9 @@ type Job struct {
 	PE        string
 }
 
-// Options returns the job's -l and -q.
+// Options returns the job's -l, as it holds for its script, and its -q.
 func (j Job) Options() (args []string) {
-	for _, r := range j.Resources {
+	for _, r := range OnHost(j.Resources, 1, false) {
 		args = append(args, "-l", r.Name+"="+r.Text)
 	}
 	if len(j.Queues) > 0 {
@@ -53,6 +53,10 @@ func (j *Job) SetRange(text string) {
 
 // ParseJobs reads the pending jobs in the output of qstat -r -xml, which come in the order of priority.
 func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
+	type request struct {
+		Name string `xml:"name,attr"`
+		Text string `xml:",chardata"`
+	}
 	var document struct {
 		Jobs []struct {
 			Number string   `xml:"JB_job_number"`
@@ -63,10 +67,9 @@ func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 				Name  string `xml:"name,attr"`
 				Range string `xml:",chardata"`
 			} `xml:"requested_pe"`
-			Requests []struct {
-				Name string `xml:"name,attr"`
-				Text string `xml:",chardata"`
-			} `xml:"hard_request"`
+			Global []request `xml:"hard_request"`
+			Master []request `xml:"master_hard_request"`
+			Slave  []request `xml:"slave_hard_request"`
 		} `xml:"job_info>job_list"`
 	}
 	if err := newDecoder(text).Decode(&document); err != nil {
@@ -75,8 +78,12 @@ func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 	for _, j := range document.Jobs {
 		job := Job{Number: j.Number, State: j.State, Owner: j.Owner, Queues: j.Queues, PE: j.PE.Name}
 		job.SetRange(j.PE.Range)
-		for _, r := range j.Requests {
-			job.Resources = append(job.Resources, complexes.Resource(r.Name, r.Text))
+		for scope, requests := range [][]request{GlobalScope: j.Global, MasterScope: j.Master, SlaveScope: j.Slave} {
+			for _, r := range requests {
+				resource := complexes.Resource(r.Name, r.Text)
+				resource.Scope = Scope(scope)
+				job.Resources = append(job.Resources, resource)
+			}
 		}
 		jobs = append(jobs, job)
 	}

@@ -25,44 +25,10 @@ var tag = regexp.MustCompile(`<[^>]*>`)
 // ErrUnknownJob is what a job that has just been deleted gets.
 var ErrUnknownJob = errors.New("qstat does not know the job")
 
-// ParseGranted reads the output of qstat -j ID -xml. It returns the ids of an RSMAP that an array task has on a host,
-// and reports whether the scheduler lists the consumable at all, in which case it also puts it into SGE_HGR_.
-func ParseGranted(text, consumable, task, host string) (ids Map, listed bool) {
-	var tasks struct {
-		All []struct {
-			Number string `xml:"JAT_task_number"`
-			List   struct {
-				Granted []struct {
-					Name string `xml:"GRU_name"`
-					Host string `xml:"GRU_host"`
-					Map  struct {
-						IDs []struct {
-							Value ID `xml:"RESL_value"`
-						} `xml:",any"`
-					} `xml:"GRU_resource_map_list"`
-				} `xml:",any"`
-			} `xml:"JAT_granted_resources_list"`
-		} `xml:",any"`
-	}
-	_ = element(text, "JB_ja_tasks").Decode(&tasks) // without ids the sensor chooses the cards
-	for _, t := range tasks.All {
-		for _, granted := range t.List.Granted {
-			listed = listed || granted.Name == consumable
-			if t.Number != task || granted.Name != consumable || !SameHost(granted.Host, host) {
-				continue
-			}
-			for _, id := range granted.Map.IDs {
-				ids = append(ids, id.Value)
-			}
-		}
-	}
-	return ids, listed
-}
-
 // ParseJobInfo reads the output of qstat -j ID -xml.
 func ParseJobInfo(text string) sensor.JobInfo {
 	field := func(name string) (value string) {
-		_ = element(text, name).Decode(&value)         // a job starts whether or not its name can be read
+		_ = element(text, name).Decode(&value)        // a job starts whether or not its name can be read
 		return strings.ReplaceAll(value, "%lt;", "<") // as Son of Grid Engine writes it
 	}
 	return sensor.JobInfo{Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name")}.Clipped()

@@ -27,8 +27,11 @@ const (
 const caseless = 6
 
 func (r Resource) String() string {
-	if r.Default {
+	switch {
+	case r.Default:
 		return r.Name + "=" + r.Text + " (the default)"
+	case r.Scope != GlobalScope:
+		return r.Name + "=" + r.Text + " (-scope " + r.Scope.String() + ")"
 	}
 	return r.Name + "=" + r.Text
 }

@@ -19,6 +19,7 @@ type run struct {
 	Seen      time.Time        `json:"seen"`
 	Tallies   []tally          `json:"tallies"`
 	ErrorFile *spool.ErrorFile `json:"error_file,omitempty"` // if a summary is due there
+	Accounted bool             `json:"accounted,omitempty"`  // if its figures are due in the scheduler's accounting
 	CutShort  bool             `json:"-"`
 }
 

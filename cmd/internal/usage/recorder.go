@@ -31,6 +31,8 @@ type Recorder struct {
 	lock    *os.File
 	waiting time.Time // since when for that sensor to end
 	off     bool
+
+	accountant *accountant // nil until a job has needed it
 }
 
 // Summary is what a job that has ended is to be told.
@@ -51,10 +53,8 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 		ended, lines = r.resume(settings)
 	}
 	nowEnded, events := r.meter.observe(s, jobs, settings)
-	for i := range r.meter.Runs {
-		if run := &r.meter.Runs[i]; settings.JobSummary && run.Start.Equal(s.Time) {
-			run.ErrorFile = spool.Task{Spool: store.Dir{Path: r.Spool, Trust: settings.Trust}, Name: run.Job}.ErrorFile()
-		}
+	if settings.JobSummary {
+		r.prepareSummaries(s.Time, store.Dir{Path: r.Spool, Trust: settings.Trust})
 	}
 
 	for _, run := range append(ended, nowEnded...) {
@@ -73,6 +73,30 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 	}
 	r.ledger.post(entry{state{store.Boot(), r.meter.clone(), lines}, settings})
 	return summaries
+}
+
+// prepareSummaries learns where those of new jobs go, and gives the accountant the latest figures.
+func (r *Recorder) prepareSummaries(now time.Time, dir store.Dir) {
+	var accounts []account
+	for i := range r.meter.Runs {
+		run := &r.meter.Runs[i]
+		task := spool.Task{Spool: dir, Name: run.Job}
+		if run.Start.Equal(now) {
+			run.ErrorFile, run.Accounted = task.ErrorFile(), task.Accounts()
+		}
+		if run.Accounted {
+			accounts = append(accounts, newAccount(task, run))
+		}
+	}
+	if r.accountant == nil && len(accounts) > 0 {
+		var err error
+		if r.accountant, err = newAccountant(); err != nil {
+			r.Warn("the accounting gets no GPU figures", err)
+		}
+	}
+	if r.accountant != nil {
+		r.accountant.expect(accounts)
+	}
 }
 
 // takeLock waits, without blocking, for a sensor that is on its way out: two would each finish the same record.
@@ -128,6 +152,9 @@ func (r *Recorder) Status() string {
 func (r *Recorder) Close() {
 	if r.ledger != nil {
 		r.ledger.close()
+	}
+	if r.accountant != nil {
+		_ = r.accountant.events.Close()
 	}
 	_ = r.lock.Close()
 }

@@ -11,7 +11,7 @@ import (
 
 // MayWantGPU tells from the names alone, so that other jobs cost qmaster nothing. aliases are those that do not begin with gpu.
 func (s Submission) MayWantGPU(aliases []string) bool {
-	return slices.ContainsFunc(strings.Split(s.Hard+","+s.Soft, ","), func(item string) bool {
+	return slices.ContainsFunc(strings.Split(strings.Join([]string{s.Hard, s.Soft, s.Master, s.Slave}, ","), ","), func(item string) bool {
 		name, _, _ := strings.Cut(item, "=")
 		return strings.HasPrefix(name, "gpu") || name != "" && slices.Contains(aliases, name)
 	})
@@ -26,13 +26,15 @@ func Check(s Submission, ge *gridengine.Cell, names format.Options) (r Result) {
 	if soft := cell.Ours(cell.Complexes.Requests(s.Soft)); len(soft) > 0 {
 		r.Warnings = append(r.Warnings, "soft requests for GPUs are ignored when cards are granted: "+why.Text(soft))
 	}
-	s.Resources = cell.Complexes.Requests(s.Hard)
+	requests := cell.Complexes.Requests
+	scoped := append(gridengine.MasterScope.Of(requests(s.Master)), gridengine.SlaveScope.Of(requests(s.Slave))...)
+	s.Resources = append(requests(s.Hard), scoped...)
 	if len(cell.Ours(s.Resources)) == 0 || cell.ReadBriefly() != nil {
 		return r
 	}
 	if count, missing := cell.MissingCount(s.Job); missing {
 		r.Hard = s.Hard + "," + count.String()
-		s.Resources = cell.Complexes.Requests(r.Hard)
+		s.Resources = append(requests(r.Hard), scoped...)
 	}
 	if v, err := cell.Judge(s.Job); err == nil && v.Never != "" {
 		r.Reject = v.String()

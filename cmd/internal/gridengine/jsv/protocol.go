@@ -21,7 +21,8 @@ const (
 
 // Submission is the part of a job that matters.
 type Submission struct {
-	Hard, Soft string // the lists of -l
+	Hard, Soft    string // the lists of -l
+	Master, Slave string // the hard ones in those scopes
 	gridengine.Job
 }
 
@@ -56,7 +57,11 @@ func Serve(in io.Reader, out io.Writer, check func(Submission) Result) {
 			Result{}.write(out)
 		case command != "PARAM":
 		case name == "l_hard":
-			job.Hard, whole = value, !cut
+			job.Hard, whole = value, whole && !cut
+		case name == "master_l_hard":
+			job.Master, whole = value, whole && !cut
+		case name == "slave_l_hard":
+			job.Slave, whole = value, whole && !cut
 		case name == "l_soft":
 			job.Soft = value
 		case name == "pe_name":

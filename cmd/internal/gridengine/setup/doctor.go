@@ -50,6 +50,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	d.checkComplexes()
 	d.checkRecords()
 	d.checkVerifier()
+	d.checkPatterns()
 	d.checkCopy()
 	d.remarks = append(d.remarks, d.mapAdvice()...)
 	for _, h := range s.hosts {

@@ -17,6 +17,7 @@ type planner struct {
 	record  *record
 	names   format.Options
 	fence   bool
+	summary bool // job_summary
 	exclude []string
 	binary  string
 }
@@ -54,6 +55,7 @@ func (p *planner) resources(hosts []*host) (values, error) {
 	p.wantCapacities(want, hosts)
 	p.ranking(want)
 	p.wantZeros(want)
+	p.wantPatterns(want)
 	p.wantShepherds(want, hosts)
 	want[fileAt(gridengine.SensorLauncher)] = p.sensorLauncher(p.site.complexesAfter(want))
 	want[fileAt(gridengine.CopyFile)] = p.copyOfCell(want)

@@ -103,8 +103,8 @@ func (p *planner) effect(a address, value string) string {
 			sentence += "; your " + own + " runs after it"
 		}
 		return sentence
-	case a.Key == reportKey && value != "":
-		return fmt.Sprintf("%s goes from %s to %s", reportKey, old, value)
+	case a.Key == reportKey && value != "", a == reportingAddress:
+		return fmt.Sprintf("%s goes from %s to %s", a.Key, old, value)
 	case a.Key == "load_sensor" && slices.ContainsFunc(nameList(old), func(path string) bool { return !slices.Contains(nameList(value), path) }):
 		return fmt.Sprintf("your load_sensor %s becomes %s", old, value)
 	}

@@ -22,7 +22,7 @@ func readSite(cell *gridengine.Cell) (*site, error) {
 	for _, h := range s.hosts {
 		s.add(kindHost, h.name, h.fixed)
 	}
-	for _, read := range []func(*gridengine.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readRequests, s.readParallel, s.readRest} {
+	for _, read := range []func(*gridengine.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readRequests, s.readParallel, s.readFork, s.readRest} {
 		if err := read(cell); err != nil {
 			return nil, err
 		}

@@ -90,6 +90,7 @@ func (r *run) reread() error {
 func (r *run) loadNames() error {
 	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
 	r.names, r.fence, r.exclude, r.records = settings.Report, settings.Fence, settings.Policy.Exclude, settings.Records()
+	r.summary = settings.JobSummary
 	if r.Settings != "" {
 		r.record.Settings = settings.Path
 	}

@@ -181,10 +181,14 @@ func (t Task) Export(variables []string) error {
 	if len(variables) == 0 {
 		return nil
 	}
-	f, err := t.Spool.OpenFile(t.file("environment"), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
+	return t.appendTo("environment", strings.Join(variables, "\n")+"\n")
+}
+
+func (t Task) appendTo(name, text string) error {
+	f, err := t.Spool.OpenFile(t.file(name), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteString(strings.Join(variables, "\n") + "\n")
+	_, err = f.WriteString(text)
 	return errors.Join(err, f.Close())
 }

@@ -133,7 +133,7 @@ func (c *Cell) shortOffer(a ask, h *host) string {
 	if job := h.Values.Get(format.KeptName); job != "" && job != a.Number {
 		return "keeps its cards for job " + job
 	}
-	for _, r := range a.Resources {
+	for _, r := range gridengine.OnHost(a.Resources, c.applicants(a)[0].Slots, false) {
 		text := h.Values.Get(r.Name)
 		if have, isNumber := h.Number(r.Name); isNumber && !c.isSize(r) && !strings.HasSuffix(c.Complexes.Column(r.Name, gridengine.ColumnType), "STRING") {
 			text = fmt.Sprint(have)

@@ -104,7 +104,7 @@ func (c *Cell) explain(job gridengine.Job, s subject) ([]string, error) {
 	if allowed == 0 {
 		return append(lines, "But its other requests, or its owner's access, leave it no queue there: see "+s.pointer), nil
 	}
-	enough := len(f.ready) > 0 && (!v.ask.spreads() || f.slots >= v.ask.Slots)
+	enough := len(f.ready) > 0 && (!v.ask.spreads() || f.slots >= v.ask.slotsWithCards())
 	ready := f.ready
 	if enough {
 		f = newCauses()

@@ -29,6 +29,9 @@ func (a ask) options() string {
 
 // nearest fits the request to each kind of card in the cell, and returns the result that differs least.
 func (c *Cell) nearest(a ask) string {
+	if gridengine.Scoped(a.Resources) {
+		return "" // only the submitter knows which part of the job can do with less
+	}
 	var best ask
 	least, seen := math.Inf(1), map[string]bool{}
 	for _, h := range c.hosts {

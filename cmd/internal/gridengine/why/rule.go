@@ -80,7 +80,7 @@ func (c *Cell) admits(a socket.Applicant, s *sensor.Snapshot) bool {
 }
 
 func (c *Cell) serves(a ask, h *host, s *sensor.Snapshot) bool {
-	if slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return !c.suitsHost(r, h) }) {
+	if slices.ContainsFunc(gridengine.OnHost(a.Resources, 1, false), func(r gridengine.Resource) bool { return !c.suitsHost(r, h) }) {
 		return false
 	}
 	return slices.ContainsFunc(c.applicants(a), func(applicant socket.Applicant) bool { return c.admits(applicant, s) })
@@ -101,6 +101,14 @@ func (c *Cell) suitsHost(r gridengine.Resource, h *host) bool {
 // spreads reports whether the job needs cards on each of several hosts.
 func (a ask) spreads() bool {
 	return a.perHost > 0 && slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.OnEachHost() && r.Number > 0 })
+}
+
+// slotsWithCards leaves out the script's slot if that needs no card.
+func (a ask) slotsWithCards() int {
+	if slices.ContainsFunc(a.Resources, func(r gridengine.Resource) bool { return r.OnEachHost() && r.Scope == gridengine.GlobalScope }) {
+		return a.Slots
+	}
+	return a.Slots - max(a.perHost, 1)
 }
 
 // slotsOn returns for how many of such a job's slots a host has cards.
@@ -152,7 +160,7 @@ func (c *Cell) Judge(job gridengine.Job) (v Verdict, err error) {
 			slots += c.slotsOn(v.ask, h.idle)
 		}
 	}
-	tooFew := v.ask.spreads() && slots < v.ask.Slots
+	tooFew := v.ask.spreads() && slots < v.ask.slotsWithCards()
 	if len(v.able) > 0 && !tooFew {
 		return v, nil
 	}
@@ -163,9 +171,11 @@ func (c *Cell) Judge(job gridengine.Job) (v Verdict, err error) {
 		v.Never, v.Nearest = c.lack(v.ask), c.nearest(v.ask)
 		return v, nil
 	}
-	fewer := v.ask
-	fewer.Slots = slots
-	v.Never, v.Nearest = fmt.Sprintf("all hosts together have such cards for %d slots", slots), fewer.options()
+	if v.Never = fmt.Sprintf("all hosts together have such cards for %d slots", slots); slots > 0 && !gridengine.Scoped(v.ask.Resources) {
+		fewer := v.ask
+		fewer.Slots = slots
+		v.Nearest = fewer.options()
+	}
 	return v, nil
 }
 
@@ -203,7 +213,7 @@ func (c *Cell) MissingCount(job gridengine.Job) (count gridengine.Resource, miss
 	for _, r := range c.Ours(c.Complexes.WithDefaults(job.Resources)) {
 		switch {
 		case r.Consumable == 0, r.Number == 0:
-		case c.modelOf(r) == "":
+		case c.modelOf(r) == "", r.Scope != gridengine.GlobalScope:
 			return count, false
 		case !r.Default:
 			booked += r.Amount(int(slots), false)
