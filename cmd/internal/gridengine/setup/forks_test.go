@@ -1,0 +1,117 @@
+package setup
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"gpusensor/cmd/internal/rig"
+)
+
+func TestOpenClusterSchedulerFromBareCellToUndo(t *testing.T) {
+	q := newQmaster(t, "t4x2", "mig", "desktop", "no-gpu")
+	q.configure("job_summary = true")
+	q.write("host/t4x2", "slots=8\n")
+	before := q.dump()
+	all := Options{Assign: On, JSV: On, Rank: "pack"}
+	plan := q.do(Run, all)
+	require.Contains(t, plan, "# wait for reports from desktop, mig, no-gpu, t4x2; then, for each that has GPUs:")
+	require.Contains(t, plan, "the scheduler's load_formula, which holds for all jobs, goes from np_load_avg to gpu_host*5000+gpu*100+np_load_avg")
+	require.Equal(t, before, q.dump(), "a plan changes nothing")
+
+	all.Apply = true
+	out := q.do(Run, all)
+	require.Contains(t, out, "# done: 3 of 4 hosts have GPUs\n")
+	require.Contains(t, q.read("host/t4x2"), "slots=8\ngpu=2\ngpu.t4=2\n")
+	require.Equal(t, "gpu_mig.1g.10gb INT <= YES JOB 0 0", q.get("complexes", "gpu_mig.1g.10gb"))
+	require.Equal(t, q.common("gpusensor/sge_shepherd"), q.get("conf/mig", "shepherd_cmd"))
+	require.Equal(t, "-jsv "+q.common("gpusensor/jsv")+"\n", rig.Read(q.common("sge_request")))
+	require.Regexp(t, `sharelog=00:00:00 usage_patterns=gpusensor:gpu_\*$`, q.get("conf/global", "reporting_params"))
+	require.DirExists(t, q.common("gpusensor-records"))
+	require.Equal(t, "no problem found: 3 of 4 hosts have GPUs\n", q.doctor())
+	require.True(t, strings.HasSuffix(q.do(Run, Options{Apply: true}), "# nothing to change\n"))
+
+	q.do(Run, Options{Apply: true, Assign: Off, Hosts: []string{"mig"}})
+	require.Empty(t, q.read("conf/mig"))
+	require.NotEmpty(t, q.read("conf/t4x2"))
+
+	q.write("quotas", "limit users {*} to gpu=4\n")
+	_, err := q.try(Undo, Options{Apply: true})
+	require.ErrorContains(t, err, "the cell still uses gpu in a quota")
+	q.write("quotas", "")
+	q.do(Undo, Options{Apply: true})
+	require.Equal(t, before, q.dump())
+}
+
+func TestSitesUsagePatternsAreKept(t *testing.T) {
+	for params, want := range map[string]string{
+		"usage_patterns=power:watt* joblog=true": "usage_patterns=power:watt*;gpusensor:gpu_* joblog=true",
+		"usage_patterns=a:x*|gpu*":               "",
+		"NONE":                                   "usage_patterns=gpusensor:gpu_*",
+	} {
+		p, planned := planner{site: &site{hasPatterns: true, values: values{reportingAddress: params}}, record: &record{}, summary: true}, values{}
+		p.wantPatterns(planned)
+		require.Equal(t, want, planned[reportingAddress])
+	}
+}
+
+func TestUniva(t *testing.T) {
+	for header, rest := range map[string]string{
+		"aapre": "NO", "aapre affinity": "NO 0.000000", "aapre affinity do_report is_static": "NO 0.000000 YES NO",
+	} {
+		q := newQmaster(t, "t4x2", "no-gpu")
+		q.configure("job_summary = true")
+		q.write("version", "UGE 8.7.0\n")
+		sites := "slots s INT <= YES YES 1 1000 " + strings.Replace(rest, "NO", "YES", 1)
+		q.write("complexes", "#name shortcut type relop requestable consumable default urgency "+header+"\n"+sites+"\n")
+		q.write("scheduler", "schedule_interval 0:0:15\nhost_sort_formula np_load_avg\nweight_host_sort 0.000000\nweight_queue_host_sort 0.500000\nmax_reservation 0\n")
+		before := q.dump()
+
+		q.do(Run, Options{Apply: true, Rank: "power", Hosts: []string{"t4x2"}})
+		require.Contains(t, q.read("complexes"), sites+"\ngpu gpu INT <= YES JOB 0 0 "+rest+"\n")
+		require.Equal(t, "schedule_interval 0:0:15\nhost_sort_formula gpu_host*5000-gpu_score+np_load_avg\nweight_host_sort 1.000000\n"+
+			"weight_queue_host_sort 0.500000\nmax_reservation 0\n", q.read("scheduler"))
+		require.NotContains(t, q.read("conf/global"), "usage_patterns")
+
+		q.write("host/no-gpu", "gpu_host=0\n")
+		q.mend("no-gpu lacks gpu_score, which host_sort_formula uses")
+		q.do(Undo, Options{Apply: true})
+		require.Equal(t, before, q.dump())
+	}
+}
+
+func TestRSMAP(t *testing.T) {
+	q := newQmaster(t, "t4x2", "a100x2", "mixed")
+	q.addComplex("gpu gpu RSMAP <= YES HOST 0 0")
+	const sites = "gpu=1(gpu1[device=/dev/nvidia1,cuda_id=1])\n"
+	q.write("host/t4x2", sites+"gpu_total=7\n")
+	q.write("host/mixed", "gpu=4(0-3)\n")
+	before := q.dump()
+	q.do(Run, Options{Apply: true, Assign: On})
+	require.Contains(t, q.read("host/t4x2"), sites)
+	require.Contains(t, q.read("host/t4x2"), "gpu_per_slot=1\n")
+	require.Contains(t, q.read("host/a100x2"), "gpu=2("+rig.UUID(0)+" "+rig.UUID(1)+")\n", "a host with no ids gets its UUIDs")
+	require.Equal(t, "# nothing to change\n", q.do(Run, Options{Apply: true}))
+	require.Equal(t, "note: t4x2 has no id of gpu for its card 0, which can still stand in for another; to keep jobs off it, use exclude\n"+
+		"no problem found: 3 of 3 hosts have GPUs\n", q.doctor())
+
+	kept := q.read("host/mixed")
+	for ids, problem := range map[string]string{
+		"5(0 gpu1 GPU-A2020202 7 GPU-deadbeef)": "mixed has ids of gpu that match no whole card: 7 GPU-deadbeef",
+		"4(0 0 1 gpu1)":                         "mixed has 2 ids of gpu for its card 1",
+		"5":                                     "mixed has ids of gpu that match no whole card: 4",
+	} {
+		q.write("host/mixed", strings.Replace(kept, "4(0-3)", ids, 1))
+		q.mend(problem)
+	}
+	q.write("load/mixed", regexp.MustCompile(`(?m)^gpu\.\d\..*\n`).ReplaceAllString(q.read("load/mixed"), ""))
+	require.Contains(t, q.doctor(), "note: the ids of gpu on mixed cannot be checked, since it has per_device = false\n")
+	q.write("host/mixed", kept)
+
+	q.configure(`consumable = ""`)
+	require.Contains(t, q.doctor(), `note: gpu is an RSMAP, and with consumable = "" a failed card is still handed out`)
+	q.do(Undo, Options{Apply: true})
+	require.Equal(t, before, q.dump())
+}
