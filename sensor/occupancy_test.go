@@ -62,3 +62,12 @@ func TestFailingListFreesNoCard(t *testing.T) {
 	}
 	require.Equal(t, []State{Free, Free, Free, Free}, states(Decide(old(), claims, policy, s)))
 }
+
+func TestJobWithNoGroupIsKnownByScopeOrDescent(t *testing.T) {
+	r := reading("t4", "t4", "t4")
+	for i, p := range []Process{{PID: 1, Scope: "jobs.slice/7.scope"}, {PID: 2, Parents: []int{30, 20, 1}}, {PID: 3, Scope: "jobs.slice/8.scope", Parents: []int{1}}} {
+		r.Devices[i].Processes = []Process{p}
+	}
+	claims := Claims{Jobs: []Job{{ID: "7.1", Scopes: []string{"jobs.slice/7.scope"}, Shepherds: []int{20}}}}
+	require.Equal(t, []State{InJob, InJob, Busy}, states(Decide(r, claims, policy, nil)))
+}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
@@ -75,4 +76,63 @@ func TestLatchOutlivesItsFileButNotAnUndrain(t *testing.T) {
 	require.Equal(t, "Xid 79", commands.Clear(&card))
 	require.NoError(t, commands.Save(run))
 	require.Equal(t, sensor.Latch{NextRecord: 8}, loadLatches(t, &sensors, run)["GPU-1"])
+}
+
+func TestPauseWaitsForWhoeverHoldsTheDriver(t *testing.T) {
+	run := Dir{Path: t.TempDir() + "/run"}
+	require.NoError(t, SavePause(run, Pause{By: "root", Until: time.Now().Add(time.Hour)}))
+	require.Equal(t, sensor.Paused, Paused(run).Driver.Status)
+
+	var hold Hold
+	require.True(t, hold.Renew(run))
+	require.False(t, hold.Renew(run))
+	expired, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorContains(t, AwaitRelease(expired, run), "is locked")
+	hold.Renew(Dir{Path: t.TempDir()})
+	require.NoError(t, AwaitRelease(expired, run))
+
+	require.NoError(t, RemovePause(run))
+	require.Nil(t, Paused(run))
+}
+
+func TestLockFileIsPrivate(t *testing.T) {
+	path := t.TempDir() + "/lock"
+	f, err := Trust{}.OpenLock(path)
+	require.NoError(t, err)
+	require.NoError(t, f.Close())
+	require.NoError(t, os.Chmod(path, 0o644))
+	_, err = Trust{}.OpenLock(path)
+	require.ErrorContains(t, err, "is not a private file")
+}
+
+func TestSnapshotIsLiveOnlyWhileItsSensorIs(t *testing.T) {
+	run := Dir{Path: t.TempDir()}
+	require.False(t, Latest(run).Live())
+	soon := time.Now().Add(time.Hour)
+	for _, c := range []struct {
+		published Published
+		live      bool
+	}{{Published{PID: os.Getpid(), Expires: soon}, true}, {Published{PID: os.Getpid()}, false}, {Published{PID: 4194305, Expires: soon}, false}} {
+		require.NoError(t, Publish(run, c.published))
+		require.Equal(t, c.live, Latest(run).Live())
+	}
+}
+
+func TestCopyWithNoOrdersIsStillACopy(t *testing.T) {
+	state := Dir{Path: t.TempDir()}
+	_, found := LoadOrders(state)
+	require.False(t, found)
+	require.NoError(t, SaveOrders(state, nil))
+	_, found = LoadOrders(state)
+	require.True(t, found)
+}
+
+func TestOutputReplacesOnlyARegularFile(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, ReplaceOutput(dir+"/gpu.prom", []byte("text")))
+	require.NoError(t, os.Symlink("gpu.prom", dir+"/link"))
+	require.ErrorContains(t, ReplaceOutput(dir+"/link", nil), "not a regular file")
+	require.EqualError(t, ReplaceOutput(dir+"/none/gpu.prom", nil), "cannot write "+dir+"/none/gpu.prom: no such file or directory")
+	require.Equal(t, "text", rig.Read(dir+"/gpu.prom"))
 }

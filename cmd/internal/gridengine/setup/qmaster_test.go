@@ -81,6 +81,11 @@ func (q *qmaster) setValue(file, name, value string) {
 
 func (q *qmaster) addComplex(row string) { q.write("complexes", q.read("complexes")+row+"\n") }
 
+// replaceComplex removes it if the row is empty.
+func (q *qmaster) replaceComplex(name, row string) {
+	q.write("complexes", regexp.MustCompile(`(?m)^`+name+` .*`).ReplaceAllString(q.read("complexes"), row))
+}
+
 // dump is all of the configuration, whatever its layout.
 func (q *qmaster) dump() (objects []string) {
 	paths, _ := filepath.Glob(q.root + "/qmaster/[ch]o*/*")

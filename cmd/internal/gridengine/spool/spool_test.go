@@ -63,6 +63,15 @@ func TestGrantStandsInMemoryWhenItsFileIsLost(t *testing.T) {
 	require.NoDirExists(t, task.Path(), "a late grant does not bring a job back")
 }
 
+func TestJobUnderSystemdIsKnownByScopeAndShepherd(t *testing.T) {
+	task := Task{store.Dir{Path: t.TempDir()}, "7.1"}
+	rig.Write(t, task.Path()+"/pid", strconv.Itoa(os.Getpid()), 0o644)
+	rig.Write(t, task.Path()+"/config", "add_grp_id=0\nenable_systemd=1\nsystemd_slice=ocs-jobs.slice\nsystemd_scope=ocs.7.scope\n", 0o644)
+	jobs, err := new(Reader).Jobs(task.Spool)
+	require.NoError(t, err)
+	require.Equal(t, []sensor.Job{{ID: "7.1", Scopes: []string{"ocs-jobs.slice/ocs.7.scope"}, Shepherds: []int{os.Getpid()}}}, jobs)
+}
+
 func TestNotesOfFormatVersion1Open(t *testing.T) {
 	dir := store.Dir{Path: t.TempDir()}
 	rig.Write(t, dir.Join(ScreenFile), "1 gpu|gpu.t4 true false =gpu\n", 0o644)
