@@ -70,7 +70,8 @@ func Profiles(c *sensor.Card) (profiles []Profile) {
 			at, profiles = len(profiles), append(profiles, Profile{Name: in.Kind()})
 		}
 		p := &profiles[at]
-		if p.Total++; in.State == sensor.Free {
+		p.Total++
+		if in.State == sensor.Free {
 			p.Free++
 		}
 		if in.Memory != nil {

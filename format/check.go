@@ -57,7 +57,8 @@ func Check(p Page, limits Limits) (Verdict, string) {
 
 	verdict, summary := CheckOK, []string(nil)
 	for _, v := range []Verdict{CheckCritical, CheckWarning, CheckUnknown} {
-		if summary = append(summary, findings[v]...); verdict == CheckOK && len(summary) > 0 {
+		summary = append(summary, findings[v]...)
+		if verdict == CheckOK && len(summary) > 0 {
 			verdict = v
 		}
 	}

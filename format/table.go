@@ -185,8 +185,10 @@ func (t *table) note(margin, color, text string) {
 	for text = Printable(text); text != ""; {
 		end, width := len(text), len(margin)
 		for i, r := range text {
-			if width += min(utf8.RuneLen(r), 2); width > tableWidth {
-				if end = strings.LastIndexByte(text[:i], ' '); end < i/2 {
+			width += min(utf8.RuneLen(r), 2)
+			if width > tableWidth {
+				end = strings.LastIndexByte(text[:i], ' ')
+				if end < i/2 {
 					end = i
 				}
 				break

@@ -43,7 +43,8 @@ func sentence(text string) string {
 func joinWithin(items []string, separator string) string {
 	length := -len(separator)
 	for i, item := range items {
-		if length += len(separator) + len(item); length > maxValueLength {
+		length += len(separator) + len(item)
+		if length > maxValueLength {
 			return strings.Join(items[:i], separator)
 		}
 	}

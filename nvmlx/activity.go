@@ -11,15 +11,15 @@ import (
 const samplesSymbol = "nvmlDeviceGetSamples"
 
 // readActivity returns the time since the last read, and SUCCESS if the card told of it in either way.
-func (c *card) readActivity(grain time.Duration) (*sensor.Activity, nvml.Return) {
+func (c *card) readActivity(maxSpan time.Duration) (*sensor.Activity, nvml.Return) {
 	activity := &sensor.Activity{Backlog: c.core.covered.IsZero()}
 	now := time.Now()
 	samples, outcome := c.readSamples("core samples", nvml.GPU_UTILIZATION_SAMPLES, c.core.lastSeen)
-	activity.Core = c.core.advance(samples, now, grain)
+	activity.Core = c.core.advance(samples, now, maxSpan)
 	// The two rings stop and start together.
 	if outcome != nvml.ERROR_NOT_FOUND {
 		samples, _ = c.readSamples("memory samples", nvml.MEMORY_UTILIZATION_SAMPLES, c.memory.lastSeen)
-		activity.Memory = c.memory.advance(samples, now, grain)
+		activity.Memory = c.memory.advance(samples, now, maxSpan)
 	}
 
 	var rates *nvml.Utilization

@@ -11,7 +11,8 @@ const processSamplesSymbol = "nvmlDeviceGetProcessUtilization"
 // readProcessActivity gives each process its own utilisation. One that has the card to itself has the card's, which saves the call.
 func (c *card) readProcessActivity(processes []sensor.Process) {
 	crowdedBefore := c.crowded // a neighbour that has just left has worked in this stretch too
-	if c.crowded = len(processes) > 1; len(processes) == 0 || !c.crowded && !crowdedBefore {
+	c.crowded = len(processes) > 1
+	if len(processes) == 0 || !c.crowded && !crowdedBefore {
 		c.processesSeen = 0
 		return
 	}

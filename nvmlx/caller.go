@@ -52,7 +52,8 @@ func (c *caller) ifSupported(subject string, calls func()) {
 		c.last = nvml.ERROR_NOT_SUPPORTED
 		return
 	}
-	switch calls(); {
+	calls()
+	switch {
 	case c.last == nvml.SUCCESS, c.support[subject] == supported:
 		c.support[subject] = supported
 	case lacking(c.last):

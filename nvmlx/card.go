@@ -82,7 +82,8 @@ func (c *card) read(o Options) sensor.Device {
 		return again
 	}
 	// Perhaps only the slow figures' calls ask for the reset.
-	if d = c.conclude(d); d.Lost != "" || c.reset {
+	d = c.conclude(d)
+	if d.Lost != "" || c.reset {
 		c.refreshed = time.Time{}
 	}
 	return d

@@ -62,7 +62,8 @@ func (c *card) readRecoveryAction() {
 	if !c.do("nvmlDeviceGetFieldValues", func() nvml.Return { return c.handle.GetFieldValues(fields) }) {
 		return
 	}
-	if c.last = nvml.Return(fields[0].NvmlReturn); c.last == nvml.SUCCESS {
+	c.last = nvml.Return(fields[0].NvmlReturn)
+	if c.last == nvml.SUCCESS {
 		c.kept.Health.Recovery = int(binary.NativeEndian.Uint32(fields[0].Value[:]))
 	}
 }

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	patience = time.Minute
-	h100     = `name="NVIDIA H100 80GB HBM3" cc=90 cores=16896 mib=81559 reserved=479 unsupported=FanSpeed,RetiredPages`
+	maxWait = time.Minute
+	h100    = `name="NVIDIA H100 80GB HBM3" cc=90 cores=16896 mib=81559 reserved=479 unsupported=FanSpeed,RetiredPages`
 )
 
 func TestMain(m *testing.M) {
@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	dir, err := os.MkdirTemp("", "gpusensor-fake-")
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*maxWait)
 	out, buildErr := exec.CommandContext(ctx, "../scripts/fake-nvml.sh", dir).CombinedOutput()
 	cancel()
 	if err != nil || buildErr != nil {
@@ -61,16 +61,16 @@ func onHost(t *testing.T, version, cards string, test func(*host)) {
 		return
 	}
 	dir := os.Getenv("HOST_DIR") // the parent removes it, since the fake writes there until this process ends
-	h := &host{t: t, file: filepath.Join(dir, "host"), options: Options{Patience: patience, MaxAge: time.Hour}, xids: make(chan string, 9)}
+	h := &host{t: t, file: filepath.Join(dir, "host"), options: Options{Patience: maxWait, MaxAge: time.Hour}, xids: make(chan string, 9)}
 	require.NoError(t, os.Symlink(filepath.Join(os.Getenv("FAKE_NVML"), version[:3]+".so"), dir+"/library.so"))
-	h.change("driver trace=1 version=%s\n%s", version, cards)
+	h.change(fmt.Sprintf("driver trace=1 version=%s\n%s", version, cards))
 	h.Reader = NewReader(dir+"/library.so", func() {}, func(uuid string, code int) { h.xids <- fmt.Sprint(uuid[:12], " ", code) })
 	test(h)
 }
 
-func (h *host) change(line string, args ...any) {
+func (h *host) change(line string) {
 	before, _ := os.ReadFile(h.file)
-	require.NoError(h.t, os.WriteFile(h.file+".new", fmt.Appendf(before, line+"\n", args...), 0o644))
+	require.NoError(h.t, os.WriteFile(h.file+".new", append(before, line+"\n"...), 0o644))
 	require.NoError(h.t, os.Rename(h.file+".new", h.file))
 	time.Sleep(20 * time.Millisecond) // the fake looks at its file at most every 5 ms, by a coarse clock
 }
@@ -86,7 +86,7 @@ func (h *host) nextXid() string {
 	select {
 	case xid := <-h.xids:
 		return xid
-	case <-time.After(patience):
+	case <-time.After(maxWait):
 		return "none"
 	}
 }
@@ -94,7 +94,7 @@ func (h *host) nextXid() string {
 func TestEightCardsTakeAtMostAHundredCalls(t *testing.T) {
 	onHost(t, "580.65.06", "gpu 0-7 fabric=3 util=50 "+h100, func(h *host) {
 		for i := range 24 {
-			h.change("gpu %d compute=%d:100", i%8, []int{1, os.Getpid(), os.Getppid()}[i/8])
+			h.change(fmt.Sprintf("gpu %d compute=%d:100", i%8, []int{1, os.Getpid(), os.Getppid()}[i/8]))
 		}
 		h.options.SkipClock = true
 		h.read()
@@ -167,7 +167,7 @@ func TestOldDriverRegistersTheEventsThatItHas(t *testing.T) {
 
 func TestEarly535GivesEveryProcess(t *testing.T) {
 	onHost(t, "535.54.03", "gpu 0 fabric=2 "+h100, func(h *host) {
-		h.change("gpu 0 compute=1:10 compute=%d:20%s", os.Getpid(), strings.Repeat(fmt.Sprintf(" compute=%d:30", os.Getppid()), 200))
+		h.change(fmt.Sprintf("gpu 0 compute=1:10 compute=%d:20%s", os.Getpid(), strings.Repeat(fmt.Sprintf(" compute=%d:30", os.Getppid()), 200)))
 		d := h.read()[0]
 		resting := func(pid int, mib uint64) sensor.Process {
 			return sensor.Process{PID: pid, Bytes: new(mib << 20), Util: new(0.0), MemUtil: new(0.0)}
@@ -214,7 +214,7 @@ func TestSlowCardIsLeftBehindUntilItIsQuickAgain(t *testing.T) {
 			require.Contains(t, d[1].Lost, "takes more than 750ms")
 		}
 		h.change("gpu 1 delay_us=0")
-		require.Eventually(t, func() bool { return h.read()[1].Lost == "" }, patience, 20*time.Millisecond)
+		require.Eventually(t, func() bool { return h.read()[1].Lost == "" }, maxWait, 20*time.Millisecond)
 	})
 }
 
@@ -248,7 +248,7 @@ func TestTopologyIsReadOnceAndHoldsUpNoReading(t *testing.T) {
 		require.Empty(t, h.Read(h.options).Devices[0].Lost)
 
 		h.change("driver hang=")
-		require.Eventually(t, func() bool { return h.Read(h.options).Devices[0].Nearness != nil }, patience, time.Millisecond)
+		require.Eventually(t, func() bool { return h.Read(h.options).Devices[0].Nearness != nil }, maxWait, time.Millisecond)
 		h.change("driver crash=P2P,Topology")
 		h.options.MaxAge = 0
 		d := h.Read(h.options).Devices[0]

@@ -35,8 +35,8 @@ func (r *ring) step() time.Duration { return cmp.Or(r.period, usualPeriod) }
 
 func micros(n uint64) time.Duration { return time.Duration(min(n, 1<<52)) * time.Microsecond }
 
-// advance turns the new samples into spans, merged up to the length of grain.
-func (r *ring) advance(samples []nvml.Sample, now time.Time, grain time.Duration) (spans []sensor.Span) {
+// advance turns the new samples into spans, merged up to the length of maxSpan.
+func (r *ring) advance(samples []nvml.Sample, now time.Time, maxSpan time.Duration) (spans []sensor.Span) {
 	samples = slices.DeleteFunc(samples, func(s nvml.Sample) bool { return s.TimeStamp <= r.lastSeen || percentOf(s) > 100 })
 	if len(samples) == 0 {
 		return nil
@@ -53,9 +53,9 @@ func (r *ring) advance(samples []nvml.Sample, now time.Time, grain time.Duration
 			busy = r.step()
 		}
 		if unbroken {
-			spans = merge(spans, sensor.Span{Length: length - busy}, grain)
+			spans = merge(spans, sensor.Span{Length: length - busy}, maxSpan)
 		}
-		spans = merge(spans, sensor.Span{Length: busy, Percent: percentOf(sample)}, grain)
+		spans = merge(spans, sensor.Span{Length: busy, Percent: percentOf(sample)}, maxSpan)
 		r.lastSeen, r.filled, r.covered, unbroken = sample.TimeStamp, 0, r.covered.Add(max(length, 0)), true
 	}
 	if first {
@@ -73,7 +73,8 @@ func (r *ring) learnPeriod(samples []nvml.Sample) {
 	for i := 1; i < len(samples); i++ {
 		steps = append(steps, micros(samples[i].TimeStamp-samples[i-1].TimeStamp))
 	}
-	if slices.Sort(steps); len(steps) >= 4 {
+	slices.Sort(steps)
+	if len(steps) >= 4 {
 		r.period = min(max(steps[len(steps)/4], usualPeriod), cmp.Or(r.period, longestPeriod))
 	}
 }
@@ -105,9 +106,10 @@ func (r *ring) fill(now time.Time, percent uint32) []sensor.Span {
 		return []sensor.Span{{Length: length, Percent: float64(percent)}}
 	}
 	// Work that began a moment ago must not count for the whole silence. Its sample is about to come.
+	r.working = cmp.Or(r.working, now)
 	if percent == 0 {
 		r.working = time.Time{}
-	} else if r.working = cmp.Or(r.working, now); now.Sub(r.working) <= longestPeriod {
+	} else if now.Sub(r.working) <= longestPeriod {
 		return nil
 	}
 	length := now.Sub(r.covered) - r.step()
@@ -120,12 +122,12 @@ func (r *ring) fill(now time.Time, percent uint32) []sensor.Span {
 
 func percentOf(s nvml.Sample) float64 { return float64(binary.NativeEndian.Uint32(s.SampleValue[:])) }
 
-func merge(spans []sensor.Span, next sensor.Span, grain time.Duration) []sensor.Span {
+func merge(spans []sensor.Span, next sensor.Span, maxSpan time.Duration) []sensor.Span {
 	if next.Length <= 0 {
 		return spans
 	}
 	n := len(spans) - 1
-	if n < 0 || spans[n].Percent != next.Percent && spans[n].Length+next.Length > grain {
+	if n < 0 || spans[n].Percent != next.Percent && spans[n].Length+next.Length > maxSpan {
 		return append(spans, next)
 	}
 	spans[n].Length += next.Length

@@ -96,7 +96,7 @@ func (r Request) pickNamed(n int, cards []*Card) []*Card {
 	// The scheduler grants the first free id, so the last card is the least likely to be named next.
 	slices.Reverse(others)
 	slices.SortStableFunc(others, weakerFirst)
-	return append(named, pick(n-len(named), others)...)
+	return append(named, others[:n-len(named)]...)
 }
 
 // pick takes n of the cards, which come weakest first: of one model if it can, and then the closest.

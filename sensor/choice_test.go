@@ -61,7 +61,10 @@ func drawHost(t *rapid.T) Reading {
 func drawRequest(t *rapid.T) (r Request) {
 	if rapid.Bool().Draw(t, "slice") {
 		r.ShareBytes = rapid.Uint64Range(1, 45).Draw(t, "size") * gib
-	} else if r.Cards = rapid.IntRange(1, 4).Draw(t, "count"); rapid.Bool().Draw(t, "booked") {
+	} else {
+		r.Cards = rapid.IntRange(1, 4).Draw(t, "count")
+	}
+	if r.Cards > 0 && rapid.Bool().Draw(t, "booked") {
 		r.Booked = map[string]int{rapid.SampledFrom([]string{"t4", "a100"}).Draw(t, "model"): rapid.IntRange(1, r.Cards).Draw(t, "of it")}
 	}
 	if r.Cards > 0 {
@@ -106,7 +109,8 @@ func TestGrantsAreSoundAndRefusalsJustified(t *testing.T) {
 			}
 			for _, j := range jobs {
 				for _, uuid := range j.Grant.Devices {
-					if holders[uuid]++; j.Grant.ShareBytes == 0 || holders[uuid] == p.MaxShares {
+					holders[uuid]++
+					if j.Grant.ShareBytes == 0 || holders[uuid] == p.MaxShares {
 						room[uuid] = 0
 					}
 					room[uuid] -= min(room[uuid], j.Grant.ShareBytes)

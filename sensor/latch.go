@@ -64,7 +64,8 @@ func (l Latch) after(r Reading, c *Card, p Policy) Latch {
 			l.NextRecord = max(l.NextRecord, x.Sequence+1)
 		}
 	}
-	if l = l.afterCount(c.Health.UncorrectedECC, r.Time); wasClear && l.Reason != "" {
+	l = l.afterCount(c.Health.UncorrectedECC, r.Time)
+	if wasClear && l.Reason != "" {
 		l.Since = r.Time
 	}
 	return l

@@ -69,7 +69,8 @@ func (o occupancy) judgeCard(c *Card) {
 	c.Instances = slices.Clone(c.Instances)
 	free := 0
 	for _, u := range c.units() {
-		if *u.Standing = o.judge(u); u.State == Free {
+		*u.Standing = o.judge(u)
+		if u.State == Free {
 			free++
 		}
 		c.Tenants = append(c.Tenants, o.tenants(u)...)
@@ -98,7 +99,8 @@ func (o occupancy) judge(u unit) Standing {
 	if s.InUse && job == "" && len(s.Holders) == 0 {
 		stranger = cmp.Or(stranger, "it was in use, and errors from the driver leave open whether it still is")
 	}
-	switch s.Stranger = stranger != ""; {
+	s.Stranger = stranger != ""
+	switch {
 	case len(s.Holders) > 0 && !slices.ContainsFunc(s.Holders, func(h Holder) bool { return h.Survivor == 0 }):
 		s.State, s.Stranger = Busy, true
 		s.Reason = fmt.Sprintf("job %s has ended, but its process %d lives on", s.Holders[0].Job, s.Holders[0].Survivor)

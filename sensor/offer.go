@@ -80,7 +80,8 @@ func (s *Snapshot) offer(t Terms) Offer {
 	o.ByProfile = countBookable(s.noInstances(), s.cards(func(c *Card) bool { return c.MIG }))
 	s.offerSlices(&o, t)
 
-	if o.Keeping = t.KeepFor != nil; o.Keeping {
+	o.Keeping = t.KeepFor != nil
+	if o.Keeping {
 		if _, err := s.Choose(*t.KeepFor); err != nil {
 			o.Cards, o.PerSlot = 0, 0
 		}
@@ -116,7 +117,8 @@ func countBookable(counts map[string]int, cards []*Card) map[string]int {
 		}
 	}
 	for kind := range counts {
-		if counts[kind] = free[kind]; free[kind]+booked[kind] == all[kind] {
+		counts[kind] = free[kind]
+		if free[kind]+booked[kind] == all[kind] {
 			counts[kind] = all[kind]
 		}
 	}
@@ -150,7 +152,8 @@ func (s *Snapshot) offerSlices(o *Offer, t Terms) {
 	if spare == nil || t.Turn == WholeTurn || spare.Room <= o.ShareBytes {
 		return
 	}
-	if o.ShareBytes = spare.Room; t.Turn == ShareTurn {
+	o.ShareBytes = spare.Room
+	if t.Turn == ShareTurn {
 		// A share breaks into the weakest card that holds it, so the smaller ones may go too.
 		left := s.cards(func(c *Card) bool { return c.State == Free && c != spare && (c.Room == 0 || c.Room == spare.Room) })
 		o.Cards, o.PerSlot, o.ByModel = len(left), len(left), s.countModels(left)
@@ -176,7 +179,8 @@ func (s *Snapshot) capacity() *Offer {
 			o.ShareBytes += c.Memory.Total
 		}
 		for _, in := range c.Instances {
-			if o.ShareBytes += in.Holds(); in.Profile != "" {
+			o.ShareBytes += in.Holds()
+			if in.Profile != "" {
 				o.ByProfile[in.Kind()]++
 			}
 		}

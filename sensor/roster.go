@@ -49,7 +49,8 @@ func roster(r Reading, p Policy, previous *Snapshot) (cards []Card, excluded []s
 		next = d.Index + 1
 	}
 	for _, d := range missing {
-		if d.Index = next; admit(d) {
+		d.Index = next
+		if admit(d) {
 			next++
 		}
 	}

@@ -78,7 +78,8 @@ func (c *Card) noteXids(r Reading, p Policy, before *Card) {
 		counts[x.Code] = XidCount{counts[x.Code].Events, x.Count}
 		seen = append(seen, x.Xid)
 	}
-	if delete(counts, Unavailable); len(counts) > 0 {
+	delete(counts, Unavailable)
+	if len(counts) > 0 {
 		c.Xids = counts
 	}
 

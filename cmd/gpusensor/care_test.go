@@ -185,7 +185,7 @@ func TestPauseReleasesTheDriver(t *testing.T) {
 
 func TestPauseSaysWhenItCannotRelease(t *testing.T) {
 	t.Parallel()
-	h := rig.NewHost(t, "t4x2", quick, brief)
+	h := rig.NewHost(t, "t4x2", quick, shortTimeout)
 	h.Change("driver stuck=Init trace=1")
 	h.Start()
 	rig.AwaitText(t, "nvmlInit", func() string { return rig.Read(h.Path("host.calls")) })
@@ -229,7 +229,7 @@ func onTerminal(t *testing.T, cmd *exec.Cmd, marker string, count int) string {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
 	require.NoError(t, cmd.Start())
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
-	require.NoError(t, master.SetReadDeadline(time.Now().Add(rig.Patience)))
+	require.NoError(t, master.SetReadDeadline(time.Now().Add(rig.Deadline)))
 	var screen strings.Builder
 	for strings.Count(screen.String(), marker) < count {
 		_, err := io.CopyN(&screen, master, 1)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -31,7 +32,7 @@ func (a *app) checkCommand() *cobra.Command {
 				limits.Critical = &critical
 			}
 			if warning < 0 || critical < 0 || limits.Critical != nil && warning > critical {
-				return usagef("temperatures must not be negative, nor --warn-temp above --crit-temp")
+				return misuse(errors.New("temperatures must not be negative, nor --warn-temp above --crit-temp"))
 			}
 			page, err := a.page(l)
 			if err != nil {

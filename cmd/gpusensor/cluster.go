@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -30,7 +31,7 @@ func (a *app) clusterCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if f.free && f.only.Idle {
-				return usagef("--free and --idle do not go together")
+				return misuse(errors.New("--free and --idle do not go together"))
 			}
 			cell, err := gridengine.Open()
 			if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -21,7 +22,7 @@ func (a *app) complexesCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cards < 0 || cards > sensor.MaxCards {
-				return usagef("--gpus must be from 0 to %d", sensor.MaxCards)
+				return misuse(fmt.Errorf("--gpus must be from 0 to %d", sensor.MaxCards))
 			}
 			h, err := a.host()
 			if err != nil {
@@ -29,7 +30,8 @@ func (a *app) complexesCommand() *cobra.Command {
 			}
 			s, _ := h.Snapshot(false)
 			if !cmd.Flags().Changed("gpus") {
-				if cards = 8; len(s.Cards) > 0 {
+				cards = 8
+				if len(s.Cards) > 0 {
 					cards = s.Cards[len(s.Cards)-1].Index + 1
 				}
 			}

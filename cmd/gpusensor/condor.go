@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -18,7 +19,9 @@ func (a *app) condorCommand() *cobra.Command {
 		Use:   "condor",
 		Short: "The same sensor for HTCondor",
 		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return usagef("name a command: discover, monitor or config") },
+		RunE: func(*cobra.Command, []string) error {
+			return misuse(errors.New("name a command: discover, monitor or config"))
+		},
 	}
 	cmd.AddCommand(&cobra.Command{
 		Use:   "discover [stock flags]",

@@ -39,7 +39,7 @@ With --host a manager can run it on any admin host, and GPU may be left out for 
 				return remote.give(args, sensor.Order{Drain: sensor.Drain{Reason: reason}})
 			}
 			if len(reason) > maxReasonLength {
-				return usagef("--reason is longer than %d bytes", maxReasonLength)
+				return misuse(fmt.Errorf("--reason is longer than %d bytes", maxReasonLength))
 			}
 			h, err := a.host()
 			if err != nil {

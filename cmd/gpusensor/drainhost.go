@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -25,16 +27,17 @@ func (r *remoteFlags) add(cmd *cobra.Command) {
 }
 
 func (r *remoteFlags) give(args []string, o sensor.Order) error {
-	if o.Card = sensor.AllCards; len(args) > 0 && !strings.EqualFold(args[0], sensor.AllCards) {
+	o.Card = sensor.AllCards
+	if len(args) > 0 && !strings.EqualFold(args[0], sensor.AllCards) {
 		o.Card = args[0]
 	}
 	switch {
 	case len(r.hosts) == 0:
-		return usagef("--host names no host")
+		return misuse(errors.New("--host names no host"))
 	case !orders.IsCard(o.Card):
-		return usagef(`%.100q is not an index, a UUID, a bus id or "all"`, o.Card)
+		return misuse(fmt.Errorf(`%.100q is not an index, a UUID, a bus id or "all"`, o.Card))
 	case len(o.Reason) > orders.MaxReason:
-		return usagef("with --host, --reason may have at most %d bytes", orders.MaxReason)
+		return misuse(fmt.Errorf("with --host, --reason may have at most %d bytes", orders.MaxReason))
 	}
 	cell, err := gridengine.Open()
 	if err != nil {

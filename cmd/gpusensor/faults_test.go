@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,7 +13,7 @@ import (
 	"gpusensor/cmd/internal/rig"
 )
 
-const brief = `timeout = "1s"`
+const shortTimeout = `timeout = "1s"`
 
 func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 	t.Parallel()
@@ -50,7 +51,7 @@ func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 		for _, fromStart := range []bool{true, false} {
 			t.Run(fault.cause, func(t *testing.T) {
 				t.Parallel()
-				h := rig.NewHost(t, "a100x2", quick, brief)
+				h := rig.NewHost(t, "a100x2", quick, shortTimeout)
 				if fromStart {
 					h.Change(fault.cause)
 				}
@@ -71,7 +72,7 @@ func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 
 func TestCardsThatComeAndGo(t *testing.T) {
 	t.Parallel()
-	h := rig.NewHost(t, "mixed", quick, brief).Schedule()
+	h := rig.NewHost(t, "mixed", quick, shortTimeout).Schedule()
 	h.Change("gpu 3 hidden=1")
 	s := h.Start()
 	s.Await("gpu_status:degraded", "gpu_total:4", "gpu:3", "gpu.3.state:failed", "gpu.3.model:")
@@ -147,7 +148,7 @@ func TestHungDriverPilesUpNothing(t *testing.T) {
 				s.Ask()
 			}
 			h.Change("driver wedge= stuck=\ngpu * wedge=")
-			h.Configure(quick, brief)
+			h.Configure(quick, shortTimeout)
 			s.Await("gpu_status:ok")
 		})
 	}
@@ -200,7 +201,7 @@ func TestFatalFaultsAreLatchedUntilUndrain(t *testing.T) {
 
 func TestXidIsNotLostWithTheWorker(t *testing.T) {
 	t.Parallel()
-	h := rig.NewHost(t, "t4x2", quick, brief)
+	h := rig.NewHost(t, "t4x2", quick, shortTimeout)
 	s := h.Start()
 	s.Await("gpu:2")
 	h.Change("driver wedge=Memory\ngpu 0 xid=119")
@@ -219,7 +220,7 @@ func TestXidJustBeforeQuitIsLatched(t *testing.T) {
 	// The worker has handed on one event by the time that it asks for the next.
 	for _, xid := range []int{79, 13, 13} {
 		before := waits()
-		h.Change("gpu 0 xid=%d", xid)
+		h.Change(fmt.Sprintf("gpu 0 xid=%d", xid))
 		rig.Await(t, "the event to be taken", func() (bool, string) { return waits() > before, "" })
 		s.Ask()
 	}
@@ -230,7 +231,7 @@ func TestXidJustBeforeQuitIsLatched(t *testing.T) {
 func TestOneFailedCallPutsNoCardOnOffer(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "h100x8", quick)
-	h.Change("gpu 0 compute=%d:20000\ngpu 1 mig=1g.10gb:9984\ngpu 2 remap_failed=1\ngpu 3 mode=2\ndriver trace=1", rig.Process(t, "miner").Pid)
+	h.Change(fmt.Sprintf("gpu 0 compute=%d:20000\ngpu 1 mig=1g.10gb:9984\ngpu 2 remap_failed=1\ngpu 3 mode=2\ndriver trace=1", rig.Process(t, "miner").Pid))
 	s := h.Start()
 	withheld := []string{"gpu:4", "gpu.0.state:busy", "gpu.1.state:mig", "gpu.2.state:failed", "gpu.3.state:drained"}
 	s.Await(withheld...)

@@ -42,7 +42,8 @@ func (c choice) Type() string   { return strings.Join(c.words, "|") }
 func (c choice) String() string { return *c.value }
 
 func (c choice) Set(text string) error {
-	if text = strings.ToLower(text); !slices.Contains(c.words, text) {
+	text = strings.ToLower(text)
+	if !slices.Contains(c.words, text) {
 		return errors.New("expected one of " + strings.Join(c.words, ", "))
 	}
 	*c.value = text

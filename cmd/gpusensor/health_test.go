@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -73,7 +74,7 @@ func TestUtilisationWhenTheSamplesStop(t *testing.T) {
 func TestBusyCardStaysWithheldWhenItsListFails(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "k10-old", quick)
-	h.Change("gpu 0 compute=%d:100\ndriver trace=1", rig.Process(t, "miner").Pid)
+	h.Change(fmt.Sprintf("gpu 0 compute=%d:100\ndriver trace=1", rig.Process(t, "miner").Pid))
 	s := h.Start()
 	s.Await("gpu:3", "gpu.0.state:busy")
 	h.Change("gpu * unknown=RunningProcesses")
@@ -98,13 +99,13 @@ func TestDesktop(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "desktop")
 	for _, name := range []string{"plasmashell", "firefox", "X"} {
-		h.Change("gpu 1 graphics=%d:233", rig.Process(t, name).Pid)
+		h.Change(fmt.Sprintf("gpu 1 graphics=%d:233", rig.Process(t, name).Pid))
 	}
 	require.Contains(t, h.Run("show", "--format", "sge"), "gpu.1.state:free")
 	h.Configure(`desktop_memory = "600M"`)
 	require.Contains(t, h.Run("show", "--format", "sge"), "gpu.1.state:busy")
 	h.Configure()
-	h.Change("gpu 1 graphics=%d:9216", rig.Process(t, "blender").Pid)
+	h.Change(fmt.Sprintf("gpu 1 graphics=%d:9216", rig.Process(t, "blender").Pid))
 	require.Contains(t, h.Run("show"), "(blender) belongs to no job")
 }
 
@@ -127,7 +128,7 @@ func TestOneFailingListDoesNotWithholdAnEmptyCard(t *testing.T) {
 	t.Parallel()
 	for _, version := range []string{"470.256.02", "580.65.06"} {
 		h, miner := rig.NewHost(t, "a100x2", quick), rig.Process(t, "miner")
-		h.Change("driver version=%s\ngpu * unknown=MPSCompute\ngpu 0 compute=%d:100", version, miner.Pid)
+		h.Change(fmt.Sprintf("driver version=%s\ngpu * unknown=MPSCompute\ngpu 0 compute=%d:100", version, miner.Pid))
 		s := h.Start()
 		s.Await("gpu:1", "gpu.0.state:busy")
 		require.NoError(t, miner.Kill())

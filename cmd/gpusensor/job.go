@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/usage"
@@ -17,7 +18,7 @@ The tasks of an array and the hosts of a parallel job are summed, and listed.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if !usage.IsJobID(args[0]) {
-				return usagef("%.40q is not a job's number, such as 4711 or 4711.3", args[0])
+				return misuse(fmt.Errorf("%.40q is not a job's number, such as 4711 or 4711.3", args[0]))
 			}
 			folder, err := a.records()
 			if err != nil {

@@ -34,7 +34,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 // usageError is a mistake in the command line.
 type usageError struct{ error }
 
-func usagef(text string, args ...any) error { return usageError{fmt.Errorf(text, args...)} }
+func misuse(cause error) error { return usageError{cause} }
 
 // app holds what all commands share.
 type app struct {

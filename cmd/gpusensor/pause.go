@@ -29,7 +29,7 @@ func (a *app) pauseCommand() *cobra.Command {
 				return err
 			}
 			if time.Duration(length) <= h.Interval {
-				return usagef("--for must be longer than the sensor's interval of %v", h.Interval)
+				return misuse(fmt.Errorf("--for must be longer than the sensor's interval of %v", h.Interval))
 			}
 			until := time.Now().Add(time.Duration(length))
 			pause := store.Pause{By: operator(), Until: until}

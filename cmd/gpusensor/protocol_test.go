@@ -122,13 +122,13 @@ func TestStrangersAndJobs(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "mig", quick)
 	s := h.Start()
-	h.Change("gpu 0 graphics=%d:300", rig.Process(t, "/usr/lib/xorg/Xorg").Pid)
-	h.Change("gpu 0 compute=%d:900", rig.Process(t, "kwin_wayland").Pid)
+	h.Change(fmt.Sprintf("gpu 0 graphics=%d:300", rig.Process(t, "/usr/lib/xorg/Xorg").Pid))
+	h.Change(fmt.Sprintf("gpu 0 compute=%d:900", rig.Process(t, "kwin_wayland").Pid))
 	s.Await("gpu:1", "gpu.0.state:free", "gpu.0.procs:1", "gpu.0.mem_used:1258291200")
 
 	miner := rig.Process(t, "./miner")
-	h.Change("gpu 0 mps=%d:-1", miner.Pid)
-	h.Change("gpu 1 compute=%d:100:1", miner.Pid) // the second compute instance of the largest
+	h.Change(fmt.Sprintf("gpu 0 mps=%d:-1", miner.Pid))
+	h.Change(fmt.Sprintf("gpu 1 compute=%d:100:1", miner.Pid)) // the second compute instance of the largest
 	s.Await("gpu:0", "gpu.a100:0", "gpu.0.state:busy", "gpu_model:", "gpu_score:0", "gpu_share:20937965568")
 	require.NoError(t, miner.Kill())
 	s.Await("gpu:1", "gpu_share:42144366592")

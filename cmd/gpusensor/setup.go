@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"time"
 
@@ -27,9 +28,9 @@ and remembers --config, --assign, --rank and --jsv.`,
 			o.Assign, o.JSV = switchOf(cmd, "assign", assign), switchOf(cmd, "jsv", verify)
 			switch hosts := cmd.Flags().Changed("hosts"); {
 			case hosts && len(o.Hosts) == 0:
-				return usagef("--hosts names no host")
+				return misuse(errors.New("--hosts names no host"))
 			case undo && (hosts || assign || verify || o.Rank != ""):
-				return usagef("--undo takes back all that setup did, and does not go with --hosts, --assign, --jsv or --rank")
+				return misuse(errors.New("--undo takes back all that setup did, and does not go with --hosts, --assign, --jsv or --rank"))
 			case undo:
 				return setup.Undo(o, os.Stdout)
 			}

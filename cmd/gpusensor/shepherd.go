@@ -22,7 +22,8 @@ It exits 99 if the job must be requeued, and 100 for a request that makes no sen
 "setup --assign" puts in shepherd_cmd runs it, and then starts the real shepherd or refuses the job.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if screen.Names = strings.Split(names, "|"); noGPU {
+			screen.Names = strings.Split(names, "|")
+			if noGPU {
 				return assign.SeeOff(a.source(), screen, remark)
 			}
 			if err := assign.Shepherd(a.source(), screen); err != nil {

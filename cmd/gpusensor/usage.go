@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ T is a date (which means its first moment), a time, or an age such as 7d or 12h.
 			end := cmp.Or(until.Time, time.Now())
 			start := cmp.Or(since.Time, end.AddDate(0, 0, -usualDays))
 			if !start.Before(end) {
-				return usagef("--since (%s) must lie before --until (%s)", start.Format(time.DateTime), end.Format(time.DateTime))
+				return misuse(fmt.Errorf("--since (%s) must lie before --until (%s)", start.Format(time.DateTime), end.Format(time.DateTime)))
 			}
 			folder, err := a.records()
 			if err != nil {

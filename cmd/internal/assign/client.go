@@ -65,7 +65,8 @@ func (c *client) inherit() (g *spool.Grant, done bool, err error) {
 // applicant asks qmaster for the job's requests.
 func (c *client) applicant() (a socket.Applicant, err error) {
 	a = socket.Applicant{Task: c.task.Name, Remote: c.task.Remote()}
-	if c.cell.Timeout = c.settings.Timeout; !mayAsk(c.task, c.screen, BeforeName) {
+	c.cell.Timeout = c.settings.Timeout
+	if !mayAsk(c.task, c.screen, BeforeName) {
 		c.cell.Timeout = min(c.cell.Timeout, glanceTime)
 	}
 	out, err := c.cell.Run("qstat", "-j", c.task.Number(), "-xml")

@@ -64,7 +64,9 @@ func (n *node) answer(command, output string) {
 }
 
 // recorded returns what Open Cluster Scheduler printed for a job.
-func recorded(name string) string { return rig.Read(rig.Root + "/testdata/ocs/qstat-j-" + name + ".xml") }
+func recorded(name string) string {
+	return rig.Read(rig.Root + "/testdata/ocs/qstat-j-" + name + ".xml")
+}
 
 // asking returns what Son of Grid Engine prints for a job with these requests.
 func asking(requests string) string {

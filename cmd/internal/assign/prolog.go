@@ -34,7 +34,8 @@ func prolog(src config.Source, dir string, relayed bool) (remarks []string, err 
 	if _, done, err := c.inherit(); done {
 		return nil, err // while setup moves a host to shepherd_cmd, it has both
 	}
-	if c.ask = c.askSensor; h.Running && !h.Latest.Listens {
+	c.ask = c.askSensor
+	if h.Running && !h.Latest.Listens {
 		c.ask = standIn{h, task}.ask
 	}
 

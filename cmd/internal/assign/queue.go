@@ -93,7 +93,8 @@ func (q *queue) overtaken(line []candidate, s *sensor.Snapshot) *candidate {
 			q.passed[job.number] = time.Now()
 			continue
 		}
-		if q.first, q.servable = job.number, err == nil; again {
+		q.first, q.servable = job.number, err == nil
+		if again {
 			return &job
 		}
 		break

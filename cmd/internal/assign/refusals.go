@@ -44,7 +44,8 @@ func (r *Refusals) note(next refusal, run time.Duration) {
 	next.runs = firstRuns
 	if at := slices.IndexFunc(r.list, func(old refusal) bool { return old.wish.Text == next.wish.Text }); at >= 0 {
 		// Jobs that were sent together are not one that has come back.
-		if next.runs = r.list[at].runs; now.After(r.list[at].ends) {
+		next.runs = r.list[at].runs
+		if now.After(r.list[at].ends) {
 			next.runs = min(2*next.runs, mostRuns)
 		}
 		r.list = slices.Delete(r.list, at, at+1)

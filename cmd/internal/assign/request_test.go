@@ -19,7 +19,8 @@ import (
 func resources(text string) (list []gridengine.Resource) {
 	for _, a := range gridengine.ParseList(text, " ") {
 		r := gridengine.Resource{Name: strings.TrimSuffix(a.Name, "*"), Text: a.Value, Consumable: 2}
-		if r.Number, _ = strconv.ParseFloat(a.Value, 64); r.Name != a.Name {
+		r.Number, _ = strconv.ParseFloat(a.Value, 64)
+		if r.Name != a.Name {
 			r.Consumable = 1
 		}
 		list = append(list, r)

@@ -58,7 +58,8 @@ func (c *client) admit() error {
 	var a socket.Applicant
 	if !done {
 		var cause error
-		if a, cause = c.applicant(); cause != nil && !mayAsk(c.task, c.screen, BeforeName) {
+		a, cause = c.applicant()
+		if cause != nil && !mayAsk(c.task, c.screen, BeforeName) {
 			cause = nil
 		}
 		g, err = c.apply(a, cause)

@@ -1,6 +1,7 @@
 package assign
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -66,7 +67,7 @@ func TestSchedulersIDsAreFollowed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, "h100x8")
 			if c.dead >= 0 {
-				n.Change("gpu %d remap_failed=1", c.dead)
+				n.Change(fmt.Sprintf("gpu %d remap_failed=1", c.dead))
 				n.sensor.Await("gpu:7")
 			}
 			qstat := strings.NewReplacer(rig.UUID(1), c.ids[0], rig.UUID(2), c.ids[1]).Replace(recorded("rsmap"))
@@ -124,7 +125,7 @@ func TestPrologServesOnlyItsOwnJob(t *testing.T) {
 
 func TestGrantRecordsWhatTheFenceAndTheVariablesNeed(t *testing.T) {
 	n := newNode(t, "mig", "fence = true")
-	rig.Await(t, "a snapshot", func() (bool, string) { return store.Latest(n.loaded().Run()) != nil, "" })
+	rig.AwaitText(t, rig.UUID(0), func() string { return rig.Read(n.Path("run/snapshot.json")) })
 	snapshot := &store.Latest(n.loaded().Run()).Snapshot
 	grant := func(w Wish) (*spool.Grant, error) {
 		task := n.prepare(n.dispatch(1, ""))

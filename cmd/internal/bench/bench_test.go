@@ -91,7 +91,7 @@ func BenchmarkIdle(b *testing.B) {
 	h.Change("gpu * util=90 mem_util=40 period_ms=4000 duty=30")
 	recording := fillBus(b, inMemory(b, "h100x8", fmt.Sprintf("records_dir = %q", rig.TempDir(b))))
 	for card := range 8 {
-		recording.Change("gpu %d util=90 mem_util=40 period_ms=4000 duty=30 compute=%d:100", card, rig.Process(b, "python").Pid)
+		recording.Change(fmt.Sprintf("gpu %d util=90 mem_util=40 period_ms=4000 duty=30 compute=%d:100", card, rig.Process(b, "python").Pid))
 		recording.Job(fmt.Sprint(card+1, ".1"), "user1", `"devices":["`+rig.UUID(card)+`"]`)
 	}
 	contenders := map[string]*contender{
@@ -144,7 +144,7 @@ func BenchmarkUtilisation(b *testing.B) {
 	h := rig.NewHost(b, "h100x8").Schedule()
 	loads := []struct{ periodMs, duty int64 }{{4000, 30}, {10000, 10}, {700, 65}, {7000, 30}, {15000, 30}}
 	for i, load := range loads {
-		h.Change("gpu %d util=100 period_ms=%d duty=%d", i, load.periodMs, load.duty)
+		h.Change(fmt.Sprintf("gpu %d util=100 period_ms=%d duty=%d", i, load.periodMs, load.duty))
 	}
 	truth := func(card int, end time.Time) (percent float64) {
 		for ms := end.UnixMilli() - 40000; ms < end.UnixMilli(); ms++ {
@@ -192,7 +192,7 @@ func addJobs(b *testing.B, h *rig.Host, jobs, cards int) {
 		rig.Write(b, dir+"/addgrpid", strconv.Itoa(20000+i), 0o644)
 		rig.Write(b, dir+"/gpusensor.grant", `{"version":1,"data":{"shepherd":{"pid":0}}}`, 0o644)
 		if cards > 0 {
-			h.Change("gpu %d compute=%d:100", i%cards, rig.Process(b, "python").Pid)
+			h.Change(fmt.Sprintf("gpu %d compute=%d:100", i%cards, rig.Process(b, "python").Pid))
 		}
 	}
 }
@@ -202,7 +202,7 @@ func BenchmarkScale(b *testing.B) {
 		b.Run(fmt.Sprintf("cards=%d,jobs=%d", size.cards, size.jobs), func(b *testing.B) {
 			const interval, readings = 100 * time.Millisecond, 100
 			h := inMemory(b, "h100x8", `interval = "100ms"`, `window = "800ms"`)
-			h.Change("gpu 0-%d %s", size.cards-1, strings.SplitN(strings.Split(rig.Read(h.Path("host")), "\n")[2], " ", 3)[2])
+			h.Change(fmt.Sprintf("gpu 0-%d %s", size.cards-1, strings.SplitN(strings.Split(rig.Read(h.Path("host")), "\n")[2], " ", 3)[2]))
 			addJobs(b, h, size.jobs, size.cards)
 			c := start(b, alone(b, h)).await(fmt.Sprintf("gpu_total:%d\n", size.cards))
 			time.Sleep(3 * time.Second)

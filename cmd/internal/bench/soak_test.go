@@ -68,7 +68,7 @@ func TestSoak(t *testing.T) {
 		ask(*requests / *faults / 2 + 1)
 		s.Await("gpu_status:ok", "gpu:8")
 	}
-	change := func(line string, args ...any) func() { return func() { h.Change(line, args...) } }
+	change := func(line string) func() { return func() { h.Change(line) } }
 	configure := func(line string) func() { return func() { h.Configure(append(settings, line)...) } }
 	calls := []string{"GetCount", "GetMemoryInfo", "GetSamples", "HandleByIndex", "*"}
 
@@ -81,11 +81,11 @@ func TestSoak(t *testing.T) {
 		}
 		switch card, call := random.IntN(8), calls[random.IntN(len(calls))]; kind {
 		case 0:
-			suffer(change("driver hang=%s", call), change("driver hang="), "gpu_status:hung")
+			suffer(change(fmt.Sprintf("driver hang=%s", call)), change("driver hang="), "gpu_status:hung")
 		case 1:
-			suffer(change("driver wedge=%s", call), change("driver wedge="), "gpu_status:hung")
+			suffer(change(fmt.Sprintf("driver wedge=%s", call)), change("driver wedge="), "gpu_status:hung")
 		case 2:
-			suffer(change("driver crash=%s", call), change("driver crash="), "gpu_status:crashed")
+			suffer(change(fmt.Sprintf("driver crash=%s", call)), change("driver crash="), "gpu_status:crashed")
 		case 3:
 			workers := s.Workers()
 			suffer(func() {
@@ -96,15 +96,15 @@ func TestSoak(t *testing.T) {
 				rig.Await(t, "a new worker", func() (bool, string) { return len(s.Workers()) == 1 && !slices.Equal(s.Workers(), workers), "" })
 			}, "")
 		case 4:
-			suffer(change("gpu %d lost=1", card), change("gpu %d lost=0", card), "gpu_failed:1")
+			suffer(change(fmt.Sprintf("gpu %d lost=1", card)), change(fmt.Sprintf("gpu %d lost=0", card)), "gpu_failed:1")
 		case 5:
-			suffer(change("gpu %d hang=GetSamples", card), change("gpu %d hang=", card), "gpu_failed:1")
+			suffer(change(fmt.Sprintf("gpu %d hang=GetSamples", card)), change(fmt.Sprintf("gpu %d hang=", card)), "gpu_failed:1")
 		case 6:
 			suffer(configure("nonsense ="), configure(""), "gpu_status:bad_config")
 		case 7:
 			suffer(configure(fmt.Sprintf("[rename]\nh100 = 'x%d'", i)), configure(""), fmt.Sprintf("gpu.x%d:8", i))
 		case 8:
-			suffer(change("gpu %d fabric=2", card), change("gpu %d fabric=3", card), "gpu_failed:1")
+			suffer(change(fmt.Sprintf("gpu %d fabric=2", card)), change(fmt.Sprintf("gpu %d fabric=3", card)), "gpu_failed:1")
 		case 9:
 			suffer(func() {
 				h.LogXid(4, card, 79)

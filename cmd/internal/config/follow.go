@@ -66,7 +66,8 @@ func (f *Follower) Current() Settings {
 	if err == nil || !f.good && !loaded.Blank || first {
 		f.settings = loaded
 	}
-	if f.good = f.good || err == nil; err != nil {
+	f.good = f.good || err == nil
+	if err != nil {
 		f.settings.Policy.Problem, f.settings.Policy.Untrusted = err.Error(), !f.good
 	}
 	return f.settings

@@ -58,7 +58,7 @@ func (s *Settings) apply(data []byte, name string) error {
 			default:
 				target, pattern := &elsewhere, strings.ToLower(e.key[1])
 				full, patternErr := path.Match(pattern, machine)
-				if brief, _ := path.Match(pattern, short); full || brief {
+				if byShortName, _ := path.Match(pattern, short); full || byShortName {
 					target = s
 				}
 				err = cmp.Or(patternErr, target.set(e.key[2:], e.value))

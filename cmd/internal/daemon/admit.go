@@ -40,7 +40,8 @@ func (j *judge) receive(order socket.Order) {
 	}
 	if trouble := order.Applicant.Trouble; trouble != "" {
 		j.refused++
-		if j.noteTrouble(trouble); j.view != nil {
+		j.noteTrouble(trouble)
+		if j.view != nil {
 			j.publish()
 		}
 		order.Answer(socket.Reply{})
@@ -59,7 +60,8 @@ func (j *judge) admit(settles func(socket.Order) bool) (answer func()) {
 	var due, waiting []application
 	var answers []func()
 	decided := func(a application, reply socket.Reply) {
-		if answers = append(answers, func() { a.Answer(reply) }); reply.Error != "" {
+		answers = append(answers, func() { a.Answer(reply) })
+		if reply.Error != "" {
 			j.refused++
 		}
 	}

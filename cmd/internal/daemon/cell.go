@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	surveyIntervals         = 6
+	askIntervals            = 6
 	defaultScheduleInterval = 15 * time.Second
 )
 
@@ -25,9 +25,9 @@ type cell struct {
 	freeSince        time.Time // zero while the host has no free card
 	demand           assign.Demand
 
-	survey   *assign.Survey // nil while another goroutine renews it
-	surveyed chan *assign.Survey
-	began    time.Time // when that was last started
+	state   *assign.CellState // nil while another goroutine renews it
+	renewed chan *assign.CellState
+	began   time.Time // when that was last started
 }
 
 func (j *judge) spool() store.Dir { return store.Dir{Path: j.origin.Spool, Trust: j.settings.Trust} }
@@ -44,14 +44,14 @@ func (j *judge) followCell() {
 	j.followFences()
 	j.saveScreen()
 	j.lookForGuests()
-	if j.survey == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.surveyDue() || !gridengine.Assigns(j.origin.Common) {
+	if j.state == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.stateDue() || !gridengine.Assigns(j.origin.Common) {
 		return
 	}
-	survey, origin, settings, snapshot := j.survey, j.origin, j.settings, j.snapshot
-	j.survey, j.began, survey.Demand = nil, time.Now(), j.demand
+	state, origin, settings, snapshot := j.state, j.origin, j.settings, j.snapshot
+	j.state, j.began, state.Demand = nil, time.Now(), j.demand
 	go func() {
-		survey.Renew(origin, settings, snapshot)
-		j.surveyed <- survey
+		state.Renew(origin, settings, snapshot)
+		j.renewed <- state
 	}()
 }
 
@@ -68,9 +68,9 @@ func (j *judge) saveScreen() {
 	}
 }
 
-func (j *judge) surveyDue() bool {
-	queueDue := j.settings.Policy.Share && j.inDemand() && time.Now().After(j.survey.QueueDue)
-	return queueDue || time.Since(j.began) >= surveyIntervals*j.settings.Interval
+func (j *judge) stateDue() bool {
+	queueDue := j.settings.Policy.Share && j.inDemand() && time.Now().After(j.state.QueueDue)
+	return queueDue || time.Since(j.began) >= askIntervals*j.settings.Interval
 }
 
 // inDemand is false once a card has stayed free for some runs. Whatever jobs wait then, they wait for something else.
@@ -94,14 +94,14 @@ func (j *judge) chanceOfShares() float64 {
 	return assign.EvenChance
 }
 
-func (j *judge) learn(survey *assign.Survey) {
-	if survey.Waiting != "" && survey.Waiting != j.demand.Waiting {
-		j.log.Info("no shares are offered while a job waits for whole cards", "job", survey.Waiting, "keeping_whole_cards", survey.KeepFor != nil)
+func (j *judge) learn(state *assign.CellState) {
+	if state.Waiting != "" && state.Waiting != j.demand.Waiting {
+		j.log.Info("no shares are offered while a job waits for whole cards", "job", state.Waiting, "keeping_whole_cards", state.KeepFor != nil)
 	}
-	j.survey, j.scheduleInterval, j.demand = survey, survey.ScheduleInterval, survey.Demand
-	j.complexes = survey.Complexes
+	j.state, j.scheduleInterval, j.demand = state, state.ScheduleInterval, state.Demand
+	j.complexes = state.Complexes
 	j.saveScreen()
-	j.log.trouble("cannot follow the cell's complexes and pending jobs", survey.Err)
+	j.log.trouble("cannot follow the cell's complexes and pending jobs", state.Err)
 }
 
 // schedulingRun returns the time between two runs of the scheduler that can differ in what they know of this host.

@@ -37,7 +37,7 @@ func (j *judge) fetchOrders() {
 	if j.fetchedAt.IsZero() {
 		j.ordered, j.copied = store.LoadOrders(j.settings.State())
 	}
-	due := time.Since(j.fetchedAt) > surveyIntervals*j.settings.Interval-j.settings.Interval/2 && j.snapshot != nil && len(j.snapshot.Cards) > 0
+	due := time.Since(j.fetchedAt) > askIntervals*j.settings.Interval-j.settings.Interval/2 && j.snapshot != nil && len(j.snapshot.Cards) > 0
 	if j.fetching || j.heard && !due {
 		return
 	}

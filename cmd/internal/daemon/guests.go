@@ -17,7 +17,8 @@ type guests struct {
 }
 
 func (j *judge) lookForGuests() {
-	if j.guestTimer = nil; len(j.shepherds) == 0 || j.snapshot == nil || len(j.snapshot.Cards) == 0 {
+	j.guestTimer = nil
+	if len(j.shepherds) == 0 || j.snapshot == nil || len(j.snapshot.Cards) == 0 {
 		return
 	}
 	j.guestTimer = time.After(guestTime)

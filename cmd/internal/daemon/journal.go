@@ -146,7 +146,8 @@ func (j *journal) changes(s *sensor.Snapshot) {
 		j.change(good, "status changed", s.Reason, slog.String("status", string(s.Status)), slog.Int("cards", len(s.Cards)))
 	}
 	if s.Warning != j.warning {
-		if j.warning = s.Warning; s.Warning != "" {
+		j.warning = s.Warning
+		if s.Warning != "" {
 			j.change(false, "host warning", s.Warning)
 		}
 	}
@@ -168,7 +169,8 @@ func (j *journal) changes(s *sensor.Snapshot) {
 		for _, warning := range c.Warnings {
 			// Figures in a warning change from one reading to the next.
 			gist := strings.Join(strings.FieldsFunc(warning, unicode.IsDigit), "")
-			if now.warnings = append(now.warnings, gist); !slices.Contains(before.warnings, gist) {
+			now.warnings = append(now.warnings, gist)
+			if !slices.Contains(before.warnings, gist) {
 				j.change(false, "card warning", warning, gpu, id)
 			}
 		}

@@ -67,7 +67,7 @@ func (j *judge) inCell() bool { return j.origin.Spool != "" && j.origin.Common !
 
 func (j *judge) run(ctx context.Context) {
 	j.worker, j.ticks = worker.Supervise(), time.NewTimer(0)
-	j.survey, j.surveyed = new(assign.Survey), make(chan *assign.Survey, 1)
+	j.state, j.renewed = new(assign.CellState), make(chan *assign.CellState, 1)
 	j.fetched, j.heard = make(chan fetch, 1), !j.inCell()
 	j.classic = gridengine.SpoolsAsText(j.origin.Common)
 	j.recorder.Spool, j.recorder.Warn = j.origin.Spool, func(what string, reason error) { j.log.Warn(what, "reason", reason) }
@@ -101,8 +101,8 @@ func (j *judge) step(ctx context.Context) {
 		j.accept(order)
 	case result := <-j.worker.Results:
 		j.take(result)
-	case survey := <-j.surveyed:
-		j.learn(survey)
+	case state := <-j.renewed:
+		j.learn(state)
 	case f := <-j.fetched:
 		j.hear(f)
 	case <-j.guestTimer:
@@ -199,8 +199,10 @@ func (j *judge) take(result worker.Result) {
 // decide makes the snapshot from a reading and the claims as they stand now.
 func (j *judge) decide(r sensor.Reading) {
 	var claims sensor.Claims
-	if j.claims = nil; len(r.Devices)+len(r.Bus)+len(r.Xids) > 0 || j.recorder.Follows() {
-		if claims = local.Claims(j.settings, j.origin.Spool, &j.latches, &j.jobs); claims.Unreadable == "" {
+	j.claims = nil
+	if len(r.Devices)+len(r.Bus)+len(r.Xids) > 0 || j.recorder.Follows() {
+		claims = local.Claims(j.settings, j.origin.Spool, &j.latches, &j.jobs)
+		if claims.Unreadable == "" {
 			j.claims = &claims
 		}
 		claims.Orders = j.ordered

@@ -15,7 +15,8 @@ func (j *judge) accept(order socket.Order) {
 		j.receive(order)
 		return
 	case socket.Pause:
-		if j.pause = order.Pause; j.pause == nil {
+		j.pause = order.Pause
+		if j.pause == nil {
 			j.log.trouble(unwritable, store.RemovePause(j.settings.Run())) // which record may just have made good
 		}
 	}

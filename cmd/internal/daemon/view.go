@@ -35,7 +35,8 @@ func newView(settings config.Settings, p store.Published, terms sensor.Terms) *V
 		return render(settings, p, p.Snapshot.Offering(terms))
 	}
 	v := onTurn(sensor.WholeTurn)
-	if v.forShares = v; settings.Policy.Share {
+	v.forShares = v
+	if settings.Policy.Share {
 		v.forShares = onTurn(sensor.ShareTurn)
 	}
 	v.expired = sync.OnceValue(func() *View {

@@ -48,7 +48,8 @@ func (c *Cell) Clients() ([]string, error) {
 // ExpandGroups replaces each @hostgroup by its hosts.
 func (c *Cell) ExpandGroups(hosts []string) (names []string, err error) {
 	for _, name := range hosts {
-		if name = strings.TrimSpace(name); !strings.HasPrefix(name, "@") {
+		name = strings.TrimSpace(name)
+		if !strings.HasPrefix(name, "@") {
 			names = append(names, name)
 			continue
 		}

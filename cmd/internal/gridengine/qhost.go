@@ -91,7 +91,8 @@ func ParseHostStatus(text string) (hosts []HostStatus, err error) {
 			}
 			switch h := &hosts[len(hosts)-1]; {
 			case element == "resourcevalue":
-				if h.Values = append(h.Values, Attribute{name, string(t)}); strings.HasSuffix(dominance, "c") {
+				h.Values = append(h.Values, Attribute{name, string(t)})
+				if strings.HasSuffix(dominance, "c") {
 					h.Booked = append(h.Booked, name)
 				} else if strings.HasSuffix(strings.ToLower(dominance), "l") {
 					h.Loads = append(h.Loads, name)

@@ -50,7 +50,8 @@ func OnHost(resources []Resource, slots int, remote bool) (here []Resource) {
 		if tasks <= 0 {
 			continue
 		}
-		if r.Scope = GlobalScope; !r.PerSlot() {
+		r.Scope = GlobalScope
+		if !r.PerSlot() {
 			here = append(here, r)
 			continue
 		}

@@ -112,7 +112,8 @@ func (d device) figures() sensor.Figures {
 // properties returns what -properties prints, and with extra what -extra adds.
 func (d device) properties(driver sensor.Driver, extra bool) ad {
 	c, f, a := d.card, d.figures(), ad{}
-	if a.set("DeviceName", text(c.Name)); d.instance != nil {
+	a.set("DeviceName", text(c.Name))
+	if d.instance != nil {
 		a.set("DeviceName", text(c.Name+" MIG "+d.instance.Profile))
 	}
 	a.set("DeviceUuid", text(strings.TrimPrefix(d.uuid(), "GPU-"))) // the starter puts the prefix back

@@ -33,7 +33,8 @@ func Discover(h *local.Host, f Flags) string {
 	if s.Status == sensor.BadConfig || s.Driver.Down() && s.Status != sensor.NoGPU {
 		out += errorLine(s.Reason)
 	}
-	if inv.Startd = findStartd(); inv.Startd == 0 || f.cron || f.config || len(devices) == 0 {
+	inv.Startd = findStartd()
+	if inv.Startd == 0 || f.cron || f.config || len(devices) == 0 {
 		return out
 	}
 

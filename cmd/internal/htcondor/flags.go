@@ -69,7 +69,8 @@ func ParseFlags(args []string) (f Flags, err error) {
 			return true
 		}
 		if path, ours := strings.CutPrefix(arg, "--config="); ours || arg == "--config" && take() {
-			if f.Settings = operand; ours {
+			f.Settings = operand
+			if ours {
 				f.Settings = path
 			}
 			continue
@@ -113,7 +114,8 @@ func (f *Flags) set(arg, name, operand string) error {
 		f.ids = byIndex
 	case "repeat", "divide":
 		n, err := strconv.Atoi(operand)
-		switch f.divide = name == "divide"; {
+		f.divide = name == "divide"
+		switch {
 		case operand == "" && f.repeat == 0:
 			f.repeat = 2
 		case operand == "": // the default does not reset a number given earlier
@@ -123,11 +125,13 @@ func (f *Flags) set(arg, name, operand string) error {
 			f.repeat = n
 		}
 	case "device":
-		if f.devices = append(f.devices, splitList(operand)...); operand == "" {
+		f.devices = append(f.devices, splitList(operand)...)
+		if operand == "" {
 			return fmt.Errorf("%s needs a list of indices or UUIDs", arg)
 		}
 	case "prefix":
-		if f.prefix = operand; !attributeName.MatchString(operand) {
+		f.prefix = operand
+		if !attributeName.MatchString(operand) {
 			return fmt.Errorf("%s needs a word of letters, digits and _, not %q", arg, operand)
 		}
 	case "":

@@ -37,13 +37,13 @@ func Monitor(ctx context.Context, source config.Source, out io.Writer) {
 
 	m := &monitor{startd: findStartd(), ids: map[string]string{}}
 	var last *daemon.View
-	for patience := time.Second; ; patience = 2 * last.Settings.Interval {
+	for maxWait := time.Second; ; maxWait = 2 * last.Settings.Interval {
 		var v *daemon.View
 		select {
 		case <-ctx.Done():
 			return
 		case v = <-views:
-		case <-time.After(patience):
+		case <-time.After(maxWait):
 			v = d.Current() // which says hung once the judge has been stuck for long enough
 		}
 		if v != last && v.Snapshot.Driver.Status != sensor.Starting {
@@ -70,7 +70,8 @@ func (m *monitor) report(v *daemon.View) string {
 		if d, present := devices[uuid]; present {
 			e.device = &d
 		}
-		if entries = append(entries, e); !e.usable() {
+		entries = append(entries, e)
+		if !e.usable() {
 			offline = append(offline, e.id)
 		}
 	}

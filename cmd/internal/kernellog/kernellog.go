@@ -113,7 +113,8 @@ func (l *Log) note(line []byte, backlog bool) {
 		return
 	}
 	// The log's clock drifts from the others over months, so it dates only what was there before.
-	if x.Time = time.Now(); backlog {
+	x.Time = time.Now()
+	if backlog {
 		x.Time = x.Time.Add(-max(uptime()-sinceBoot, 0))
 	}
 	switch i := slices.IndexFunc(l.xids, func(known sensor.LoggedXid) bool { return known.Slot == x.Slot && known.Code == x.Code }); {

@@ -37,7 +37,8 @@ type Host struct {
 func Open(src config.Source) (*Host, error) {
 	settings, err := src.Load()
 	h := &Host{Settings: settings}
-	if h.findSensor(); h.Latest == nil {
+	h.findSensor()
+	if h.Latest == nil {
 		return h, err
 	}
 	h.Origin = h.Latest.Origin

@@ -11,11 +11,11 @@ const jobScope = "ocs-jobs.slice/ocs.12.scope"
 
 func TestScopeOfAProcess(t *testing.T) {
 	for cgroups, want := range map[string]string{
-		"0::/ocs.slice/" + jobScope + "\n":                                     jobScope,
-		"0::/ocs.slice/" + jobScope + "/container\n":                           jobScope,
-		"4:memory:/\n1:name=systemd:/ocs.slice/" + jobScope + "\n0::/\n":       jobScope,
-		"0::/user.slice/user-7.slice/user@7.service/ocs.slice/" + jobScope:     "",
-		"0::/user.slice/user-7.slice/session-1.scope/ocs.slice/" + jobScope:    "user-7.slice/session-1.scope",
+		"0::/ocs.slice/" + jobScope + "\n":                                    jobScope,
+		"0::/ocs.slice/" + jobScope + "/container\n":                          jobScope,
+		"4:memory:/\n1:name=systemd:/ocs.slice/" + jobScope + "\n0::/\n":      jobScope,
+		"0::/user.slice/user-7.slice/user@7.service/ocs.slice/" + jobScope:    "",
+		"0::/user.slice/user-7.slice/session-1.scope/ocs.slice/" + jobScope:   "user-7.slice/session-1.scope",
 		"0::/system.slice/sshd.service\n5:pids:/ocs.slice/" + jobScope + "\n": "",
 	} {
 		require.Equal(t, want, parseScope(cgroups), cgroups)

@@ -58,9 +58,9 @@ func (h *Host) Configure(settings ...string) {
 var changesLayout = regexp.MustCompile(`^pci |absent=|version=|name=`)
 
 // Change adds a line to the host file.
-func (h *Host) Change(line string, args ...any) {
+func (h *Host) Change(line string) {
 	h.t.Helper()
-	Append(h.t, h.Path("host"), fmt.Sprintf(line+"\n", args...))
+	Append(h.t, h.Path("host"), line+"\n")
 	if changesLayout.MatchString(line) {
 		h.simulate(h.Dir)
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Patience is the deadline for anything that should happen soon. It is long so that a busy machine fails no test.
-const Patience = 2 * time.Minute
+// Deadline is for anything that should happen soon. It is long so that a busy machine fails no test.
+const Deadline = 2 * time.Minute
 
 // Set by Main.
 var (
@@ -142,7 +142,7 @@ func Must(t testing.TB, cmd *exec.Cmd) string {
 func Await(t testing.TB, what string, done func() (ok bool, seen string)) {
 	t.Helper()
 	pause := 5 * time.Millisecond
-	for deadline := time.Now().Add(Patience); ; pause = min(pause*3/2, 250*time.Millisecond) {
+	for deadline := time.Now().Add(Deadline); ; pause = min(pause*3/2, 250*time.Millisecond) {
 		ok, seen := done()
 		if ok {
 			return

@@ -64,7 +64,7 @@ func (s *Sensor) Send(text string) {
 // Receive returns one write of the sensor's, or nothing once it has closed its stdout. The next call reuses the bytes.
 func (s *Sensor) Receive() []byte {
 	s.t.Helper()
-	require.NoError(s.t, s.replies.SetReadDeadline(time.Now().Add(Patience)))
+	require.NoError(s.t, s.replies.SetReadDeadline(time.Now().Add(Deadline)))
 	n, err := s.replies.Read(s.buffer)
 	if n == 0 {
 		require.ErrorIs(s.t, err, io.EOF)

@@ -23,7 +23,7 @@ func TestBenchFillMIG(t *testing.T) {
 func fillMIG(t *testing.T, binary, request string) {
 	const cards, perCard, instances, mostRuns = 8, 7, 8 * 7, 10
 	c := newCell(t, "h100x8")
-	c.nodes["node1"].Change("gpu 0-%d mig=%s", cards-1, strings.Join(slices.Repeat([]string{"1g.10gb:9728"}, perCard), ","))
+	c.nodes["node1"].Change(fmt.Sprintf("gpu 0-%d mig=%s", cards-1, strings.Join(slices.Repeat([]string{"1g.10gb:9728"}, perCard), ",")))
 	c.scheduleByInterval()
 	c.setupWith(binary, "", "--assign")
 	first := c.releaseBacklog(slices.Repeat([]backlogJob{{request: request, length: 10 * time.Minute}}, instances))

@@ -3,6 +3,7 @@
 package schedtest
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -47,7 +48,7 @@ func (c *cell) ranks(options ...string) (lines []string, output string) {
 func TestMPIRanksGetTheirOwnHostsCards(t *testing.T) {
 	c := newCell(t, "h100x8", "h100x8")
 	for card := range 8 {
-		c.nodes["node2"].Change("gpu %d uuid=GPU-far%[1]d", card)
+		c.nodes["node2"].Change(fmt.Sprintf("gpu %d uuid=GPU-far%[1]d", card))
 	}
 	c.addParallelEnvironment()
 	c.setup("--assign")

@@ -54,7 +54,7 @@ func startPrometheus(t *testing.T, h *rig.Host) (await func(query string)) {
 	require.NoError(t, server.Start())
 	t.Cleanup(func() { _, _ = server.Process.Kill(), server.Wait() })
 
-	client := http.Client{Timeout: rig.Patience}
+	client := http.Client{Timeout: rig.Deadline}
 	return func(query string) {
 		t.Helper()
 		rig.Await(t, "a result for "+query, func() (bool, string) {

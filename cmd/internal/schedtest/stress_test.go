@@ -48,7 +48,8 @@ func stressScript(jobs int) (script string, entries map[string]int) {
 		}[random.IntN(10)]
 		end := append([]string{"job", "qdel", "shepherd"}, make([]string, 17)...)[random.IntN(20)]
 		variables := fmt.Sprintf("NAME=%s,WANT=%d,LENGTH=0.%d", name, kind.cards, 1+random.IntN(9))
-		switch entries[name] = kind.entries; {
+		entries[name] = kind.entries
+		switch {
 		case strings.Contains(kind.options, "-now") && i%2 == 0:
 			script += fmt.Sprintf("qrsh -cwd %s -v %s ./job.sh </dev/null >>out 2>&1 &\n", kind.options, variables)
 		case strings.Contains(kind.options, "-now"):
@@ -146,7 +147,8 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	// A task cannot be requeued, so one that finds the sensor dead or its card failed is refused, and says so.
 	missing, refused := 0, len(linesWith(rig.Read(c.home("out")), "refused by"))
 	for name, n := range entries {
-		if missing += max(0, n-seen[name]); n != 2 {
+		missing += max(0, n-seen[name])
+		if n != 2 {
 			require.GreaterOrEqual(t, seen[name], n, "%s never ran", name)
 		}
 	}

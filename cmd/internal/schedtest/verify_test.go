@@ -65,7 +65,7 @@ func TestVerifyScriptFindsADifference(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := rig.NewHost(t, c.host)
-			h.Change("gpu 1 absent=1\ngpu 0 %s", c.change)
+			h.Change(fmt.Sprintf("gpu 1 absent=1\ngpu 0 %s", c.change))
 			rig.Write(t, h.Path("stock"), "#!/bin/sh\necho '"+c.stock+"'\n", 0o755)
 			load, device := "compute=$$:900 util=100 period_ms=4000 duty=30", "GPU-a0000000-5151"
 			if c.host == "mig" {

@@ -182,7 +182,8 @@ func (s *Server) enter(uid int, privileged bool) bool {
 func (s *Server) leave(uid int, privileged bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open[uid]--; s.open[uid] == 0 {
+	s.open[uid]--
+	if s.open[uid] == 0 {
 		delete(s.open, uid)
 	}
 	if !privileged {

@@ -21,14 +21,14 @@ func newServer(t *testing.T, host string) *Server {
 
 func hostBehind(t *testing.T, run store.Dir) string {
 	t.Helper()
-	reply, err := Ask(run, Request{Kind: Look}, rig.Patience)
+	reply, err := Ask(run, Request{Kind: Look}, rig.Deadline)
 	require.NoError(t, err)
 	return reply.Published.Host
 }
 
 func TestSensorIsReachedWhateverBecomesOfRunDir(t *testing.T) {
 	run := store.Dir{Path: rig.TempDir(t) + "/run"}
-	_, err := Ask(run, Request{Kind: Look}, rig.Patience)
+	_, err := Ask(run, Request{Kind: Look}, rig.Deadline)
 	require.ErrorIs(t, err, ErrNoSensor)
 
 	first, second := newServer(t, "first"), newServer(t, "second")

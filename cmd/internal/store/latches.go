@@ -30,7 +30,8 @@ func (l *Latches) Load(run Dir) (map[string]sensor.Latch, error) {
 	l.prepare()
 	found, err := loadCards(run, latchDir, func(err error) sensor.Latch { return sensor.Latch{Reason: err.Error()} })
 	// A run_dir that is no directory, or is not trusted, is done without.
-	if l.listed = l.listed || err == nil; l.listed || Absent(err) || Untrusted(err) && Untrusted(run.Trust.Check(run.Path)) {
+	l.listed = l.listed || err == nil
+	if l.listed || Absent(err) || Untrusted(err) && Untrusted(run.Trust.Check(run.Path)) {
 		err = nil
 	}
 	for key, latch := range found {

@@ -78,7 +78,8 @@ func (t Trust) resolve(path string, asParent bool) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", &fs.PathError{Op: "open", Path: path, Err: syscall.ELOOP}
 		}
 		if filepath.IsAbs(target) {

@@ -29,7 +29,8 @@ func newAccount(task spool.Task, r *run) account {
 	var total sum
 	for i := range r.Tallies {
 		t := &r.Tallies[i]
-		if total.add(new(t.Sum.figures()), 1); t.Held {
+		total.add(new(t.Sum.figures()), 1)
+		if t.Held {
 			a.cards += t.Part
 		}
 	}
@@ -96,7 +97,8 @@ func (a *accountant) listen() {
 			var event unix.InotifyEvent
 			header, _ := binary.Decode(rest, binary.NativeEndian, &event) // the kernel gives whole events
 			name := strings.TrimRight(string(rest[header:header+int(event.Len)]), "\x00")
-			if rest = rest[header+int(event.Len):]; name == spool.UsageFile {
+			rest = rest[header+int(event.Len):]
+			if name == spool.UsageFile {
 				a.settle(int(event.Wd))
 			}
 		}

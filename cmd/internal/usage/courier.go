@@ -44,8 +44,8 @@ func startCourier() *courier {
 		var done time.Time
 		for e := range c.errands {
 			sameJobs := slices.EqualFunc(e.runs, last.runs, func(a, b run) bool { return a.Job == b.Job })
-			calm := sameJobs && !e.newLines && c.status() == Arriving && time.Since(done) < refreshIntervals*e.settings.Interval
-			if e.settings.Records().Path != "" && !calm {
+			upToDate := sameJobs && !e.newLines && c.status() == Arriving && time.Since(done) < refreshIntervals*e.settings.Interval
+			if e.settings.Records().Path != "" && !upToDate {
 				c.due.Store(new(time.Now().Add(e.settings.Timeout)))
 				c.finish(e.deliver())
 				last, done = e, time.Now()

@@ -87,7 +87,8 @@ func (f *Folder) eachLine(path string, take func(line []byte) (ok bool)) error {
 		if tooLong || len(bytes.TrimSpace(line)) > 0 && !take(line) {
 			f.Skipped++
 		}
-		if tooLong = false; errors.Is(err, io.EOF) {
+		tooLong = false
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err

@@ -69,7 +69,8 @@ func latest(records []Record) []Record {
 		if r.Start.Sub(end) > reuseTime || r.Owner != "" && owner != "" && r.Owner != owner {
 			first = i
 		}
-		if owner = cmp.Or(r.Owner, owner); r.End.After(end) {
+		owner = cmp.Or(r.Owner, owner)
+		if r.End.After(end) {
 			end = r.End
 		}
 	}

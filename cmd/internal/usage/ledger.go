@@ -96,7 +96,8 @@ func (l *ledger) status() string {
 }
 
 func (l *ledger) atMost(room int, lines []line) []line {
-	if room = max(room, 0); len(lines) > room {
+	room = max(room, 0)
+	if len(lines) > room {
 		l.warn("records are lost", fmt.Errorf("%d are waiting already, so %d more are dropped", mostWaiting, len(lines)-room))
 		return lines[:room]
 	}

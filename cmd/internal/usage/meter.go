@@ -90,7 +90,8 @@ func (m *meter) follow(now time.Time, c *sensor.Card, tenant *sensor.Tenant, job
 	}
 	t := &r.Tallies[at]
 	t.hold(r.Job, p)
-	if tenant.Idle = new(time.Duration); c.State != sensor.Failed {
+	tenant.Idle = new(time.Duration)
+	if c.State != sensor.Failed {
 		*tenant.Idle = time.Duration(t.Counted * float64(time.Second))
 	}
 }

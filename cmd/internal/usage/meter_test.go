@@ -72,7 +72,8 @@ func (h *host) read() *sensor.Snapshot {
 	h.pass(h.settings.Interval)
 	r := sensor.Reading{Time: h.now, Driver: sensor.Driver{Status: h.driver}, Xids: h.xids}
 	for i, d := range h.devices {
-		if r.Bus = append(r.Bus, sensor.BusCard{BusID: d.BusID}); !d.MIG {
+		r.Bus = append(r.Bus, sensor.BusCard{BusID: d.BusID})
+		if !d.MIG {
 			spans := func(percent float64) []sensor.Span {
 				return []sensor.Span{{Length: h.settings.Interval, Percent: percent}}
 			}

@@ -92,7 +92,8 @@ func TestAdvice(t *testing.T) {
 		r := record("1.1", "user1", march, time.Hour)
 		change(&r, &r.GPUs[0])
 		require.Equal(t, want, strings.Join(sumUp("1", []Record{r}).Advice, "|"))
-		if r.GPUs[0].Readings = 2; strings.Contains(want, "used") || strings.Contains(want, "would do") {
+		r.GPUs[0].Readings = 2
+		if strings.Contains(want, "used") || strings.Contains(want, "would do") {
 			require.Empty(t, sumUp("1", []Record{r}).Advice, "two readings are too few for %q", want)
 		}
 	}

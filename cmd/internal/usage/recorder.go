@@ -68,7 +68,8 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 		e.Host = settings.Report.Host
 		lines = append(lines, newLine(e.Time, eventsSuffix, e))
 	}
-	if r.off = settings.Records().Path == ""; r.off {
+	r.off = settings.Records().Path == ""
+	if r.off {
 		lines = nil
 	}
 	r.ledger.post(entry{state{store.Boot(), r.meter.clone(), lines}, settings})
@@ -124,7 +125,8 @@ func (r *Recorder) resume(settings config.Settings) (ended []run, lines []line) 
 	if earlier == nil {
 		return nil, nil
 	}
-	if r.meter = earlier.Meter; earlier.Boot != store.Boot() {
+	r.meter = earlier.Meter
+	if earlier.Boot != store.Boot() {
 		ended, r.meter.Runs = r.meter.Runs, nil
 	}
 	for i := range ended {

@@ -87,7 +87,8 @@ func (t *tally) hold(job string, p place) {
 		part /= float64(len(slices.DeleteFunc(slices.Clone(p.card.Tenants), func(other sensor.Tenant) bool { return other.UUID != t.Use.UUID })))
 	case p.holders[at].ShareBytes > 0 && !p.card.MIG:
 		t.Use.Granted, t.Use.Slice = true, true
-		if known = size != nil; known {
+		known = size != nil
+		if known {
 			part = float64(p.holders[at].ShareBytes) / float64(*size)
 		}
 		size = new(p.holders[at].ShareBytes)

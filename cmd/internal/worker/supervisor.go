@@ -213,7 +213,8 @@ func (s *Supervisor) receive(ctx context.Context, m message) {
 		s.dismiss()
 		s.begin(ctx, s.request.joining(s.next))
 	case m.Bus != nil:
-		if s.bus = *m.Bus; !s.answered {
+		s.bus = *m.Bus
+		if !s.answered {
 			s.fail(ctx, sensor.Starting, "waiting for the driver's first answer")
 		}
 	case m.Reading != nil:
@@ -274,7 +275,8 @@ func Probe(req Request) sensor.Reading {
 	for r.Driver.Status == sensor.Starting {
 		r = <-s.Results
 	}
-	if s.Stop(); s.queued && r.Driver.Status == sensor.Hung {
+	s.Stop()
+	if s.queued && r.Driver.Status == sensor.Hung {
 		r.Driver = sensor.Driver{Status: sensor.Starting, Reason: "the time ran out behind other readings of a slow driver"}
 	}
 	return r.Reading

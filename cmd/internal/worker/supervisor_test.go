@@ -45,7 +45,7 @@ func (s *supervised) result() Result {
 			if r.Driver.Status != sensor.Starting {
 				return r
 			}
-		case <-time.After(rig.Patience):
+		case <-time.After(rig.Deadline):
 			require.Fail(s.t, "no result")
 		}
 	}

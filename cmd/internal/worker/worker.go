@@ -115,7 +115,8 @@ func (w *worker) answer(req Request) message {
 	}
 	if w.reader == nil {
 		began := time.Now()
-		if w.passTurnstile(req.Setup); time.Since(began) > req.Timeout/10 {
+		w.passTurnstile(req.Setup)
+		if time.Since(began) > req.Timeout/10 {
 			w.send(message{Queued: true})
 		}
 		w.reader = nvmlx.NewReader(req.Library, w.noteProgress, func(uuid string, code int) { w.send(message{Xid: &xid{uuid, code}}) })
@@ -125,7 +126,8 @@ func (w *worker) answer(req Request) message {
 	// The mark comes before the look at the pause, so that pause cannot miss a worker that missed it.
 	if w.hold.Renew(req.Run) || !w.admitted {
 		paused := store.Paused(req.Run)
-		if w.admitted = paused == nil; !w.admitted {
+		w.admitted = paused == nil
+		if !w.admitted {
 			return message{Reading: paused}
 		}
 	}

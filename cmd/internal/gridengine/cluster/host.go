@@ -93,7 +93,8 @@ func (h *Host) readCards() {
 	}
 	for i := range h.Cards {
 		c := &h.Cards[i]
-		if c.Host, c.Status = h.Name, h.Status; h.Status == Silent {
+		c.Host, c.Status = h.Name, h.Status
+		if h.Status == Silent {
 			*c = Card{Host: c.Host, Status: Silent, Index: c.Index, Model: c.Model, UUID: c.UUID, State: Silent}
 		}
 		if c.State == free { // qmaster can miss that a value has gone

@@ -27,7 +27,7 @@ func Receipts(orders []sensor.Order, s *sensor.Snapshot) (receipts []string) {
 }
 
 // await says what became of each order, and returns an error unless all took effect.
-func await(cell *gridengine.Cell, waiting []given, wait time.Duration, say func(string, ...any)) error {
+func await(cell *gridengine.Cell, waiting []given, wait time.Duration, say func(string)) error {
 	clients, err := cell.Clients()
 	if err != nil && len(waiting) > 0 {
 		return fmt.Errorf("the order is stored, but not confirmed: %w", err)
@@ -47,20 +47,21 @@ func await(cell *gridengine.Cell, waiting []given, wait time.Duration, say func(
 			obstacle := obstacle(hosts[i], clients)
 			switch outcome, done := g.outcome(hosts[i]); {
 			case done:
-				say("%s: %s", g.host, outcome)
+				say(fmt.Sprintf("%s: %s", g.host, outcome))
 				g.tidy(cell)
 			case outcome != "":
-				say("%s: %s", g.host, outcome)
+				say(fmt.Sprintf("%s: %s", g.host, outcome))
 				open = append(open, g.host)
 			case obstacle != "", time.Now().After(deadline):
-				say("%s has not yet confirmed: %s. The order stands, and takes effect when it is heard", g.host, cmp.Or(obstacle, fmt.Sprint("no word within ", wait)))
+				say(fmt.Sprintf("%s has not yet confirmed: %s. The order stands, and takes effect when it is heard", g.host, cmp.Or(obstacle, fmt.Sprint("no word within ", wait))))
 				open = append(open, g.host)
 			default:
 				still = append(still, g)
 			}
 		}
-		if waiting = still; first && len(still) > 0 {
-			say("the order is stored; waiting up to %v for the hosts to confirm it", wait)
+		waiting = still
+		if first && len(still) > 0 {
+			say(fmt.Sprintf("the order is stored; waiting up to %v for the hosts to confirm it", wait))
 		}
 	}
 	if len(open) > 0 {

@@ -35,7 +35,7 @@ type given struct {
 
 // Give stores an order for each of the hosts and @hostgroups, and waits for their sensors to confirm it.
 func Give(cell *gridengine.Cell, names []string, o sensor.Order, wait time.Duration, out io.Writer) error {
-	say := func(text string, args ...any) { fmt.Fprintln(out, format.Printable(fmt.Sprintf(text, args...))) }
+	say := func(text string) { fmt.Fprintln(out, format.Printable(text)) }
 	hosts, err := chooseHosts(cell, names)
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func Give(cell *gridengine.Cell, names []string, o sensor.Order, wait time.Durat
 	var all []given
 	for _, h := range hosts {
 		if h.Load.Get("gpu_status") == string(sensor.NoGPU) {
-			say("%s has no GPU", h.Name)
+			say(fmt.Sprintf("%s has no GPU", h.Name))
 			continue
 		}
 		g := given{h.Name, o}
@@ -67,7 +67,7 @@ func Give(cell *gridengine.Cell, names []string, o sensor.Order, wait time.Durat
 			return errors.Join(fmt.Errorf("no order was stored for %s: %w", strings.Join(hostsOf(all[i:]), ", "), err), await(cell, all[:i], wait, say))
 		}
 		for _, old := range ended {
-			say("%s: this ends the order for %s by %s at %s: %s", g.host, old.Card, old.By, old.Time.UTC().Format(time.RFC3339), cmp.Or(old.Reason, "no reason"))
+			say(fmt.Sprintf("%s: this ends the order for %s by %s at %s: %s", g.host, old.Card, old.By, old.Time.UTC().Format(time.RFC3339), cmp.Or(old.Reason, "no reason")))
 		}
 	}
 	return await(cell, all, wait, say)
@@ -130,7 +130,8 @@ func resolve(h gridengine.ExecHost, o sensor.Order) (string, error) {
 	}
 	var known []string
 	for _, c := range cards {
-		if known = append(known, strconv.Itoa(c.Index)); c.Index == index {
+		known = append(known, strconv.Itoa(c.Index))
+		if c.Index == index {
 			return cmp.Or(c.UUID, o.Card), nil
 		}
 	}

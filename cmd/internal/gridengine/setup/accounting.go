@@ -1,6 +1,7 @@
 package setup
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -40,7 +41,8 @@ func (p *planner) wantPatterns(want values) {
 
 func (d *doctor) checkPatterns() {
 	want := values{}
-	if d.wantPatterns(want); d.summary && len(d.changes(want)) > 0 {
-		d.found(applyCommand, "job_summary is on, but reporting_params has no usage_patterns for %s, so qacct lacks the jobs' GPU figures", usage.Pattern)
+	d.wantPatterns(want)
+	if d.summary && len(d.changes(want)) > 0 {
+		d.found(applyCommand, fmt.Sprintf("job_summary is on, but reporting_params has no usage_patterns for %s, so qacct lacks the jobs' GPU figures", usage.Pattern))
 	}
 }

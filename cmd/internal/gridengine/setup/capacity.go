@@ -21,7 +21,8 @@ func (p *planner) wantCapacities(want values, hosts []*host) {
 		due, _ := p.capacities(h)
 		for _, v := range due {
 			at := address{kindHost, h.name, v.Name}
-			if want[at] = v.Value; sameValue(p.site.values[at], v.Value) {
+			want[at] = v.Value
+			if sameValue(p.site.values[at], v.Value) {
 				want[at] = p.site.values[at]
 			}
 		}

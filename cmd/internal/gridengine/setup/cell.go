@@ -29,7 +29,8 @@ func (c *realCell) announce(s *site, apply bool) error {
 
 func (c *realCell) take(steps []step, apply bool) error {
 	for _, st := range steps {
-		if st.print(c.out); !apply {
+		st.print(c.out)
+		if !apply {
 			continue
 		}
 		if err := st.run(c.Cell); err != nil {

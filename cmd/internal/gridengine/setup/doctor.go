@@ -24,8 +24,8 @@ type doctor struct {
 	remarks  []string // on what works, but could be better
 }
 
-func (d *doctor) found(mend, problem string, args ...any) {
-	if f := (finding{fmt.Sprintf(problem, args...), mend}); !slices.Contains(d.findings, f) {
+func (d *doctor) found(mend, problem string) {
+	if f := (finding{problem, mend}); !slices.Contains(d.findings, f) {
 		d.findings = append(d.findings, f)
 	}
 }
@@ -44,7 +44,7 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	s := r.site
 	d := &doctor{run: r, site: s}
 	if err := r.loadNames(); err != nil {
-		d.found("correct the file; sensors follow it by themselves", "%v", err)
+		d.found("correct the file; sensors follow it by themselves", err.Error())
 	}
 	d.checkLaunchers()
 	d.checkComplexes()
@@ -85,7 +85,7 @@ func (d *doctor) checkLaunchers() {
 		d.found(applyCommand, "no host runs the sensor")
 	}
 	if err := d.checkPaths(d.variableIn(gridengine.SensorLauncher, "sensor")); err != nil {
-		d.found("as it says, on each host", "%v", err)
+		d.found("as it says, on each host", err.Error())
 	}
 	for _, e := range d.record.Entries {
 		if e.Kind != kindFile || e.Key == gridengine.CopyFile || e.Set[len(e.Set)-1] == "" {
@@ -93,9 +93,9 @@ func (d *doctor) checkLaunchers() {
 		}
 		path := d.path(e.Key)
 		if info, err := os.Stat(path); err != nil {
-			d.found(applyCommand, "the launcher %s is missing", path)
+			d.found(applyCommand, fmt.Sprintf("the launcher %s is missing", path))
 		} else if info.Mode()&0o555 != 0o555 {
-			d.found(commandLine("chmod", "755", path), "the launcher %s is not executable", path)
+			d.found(commandLine("chmod", "755", path), fmt.Sprintf("the launcher %s is not executable", path))
 		}
 	}
 }
@@ -113,13 +113,14 @@ func (d *doctor) checkComplexes() {
 			if row := d.values[address{kindComplex, "", c.Name}]; row == "" {
 				undefined = append(undefined, c.Name)
 			} else if why := d.misfit(c, row); why != "" {
-				d.found(d.wayOut(c), "the complex %s does not suit: %s", c.Name, why)
+				d.found(d.wayOut(c), fmt.Sprintf("the complex %s does not suit: %s", c.Name, why))
 			}
 		}
 	}
 	slices.Sort(undefined)
-	if undefined = slices.Compact(undefined); len(undefined) > 0 {
-		d.found(applyCommand, "reported values have no complex, so no job can ask for them: %s", strings.Join(undefined, " "))
+	undefined = slices.Compact(undefined)
+	if len(undefined) > 0 {
+		d.found(applyCommand, fmt.Sprintf("reported values have no complex, so no job can ask for them: %s", strings.Join(undefined, " ")))
 	}
 }
 
@@ -138,25 +139,25 @@ func (d *doctor) checkSensor(h *host) {
 	switch status := h.status(); {
 	case !d.runsSensor(h):
 		if count, _, _ := strings.Cut(cmp.Or(h.fixed.Get("gpu_total"), h.fixed.Get(d.names.Consumable)), "("); less("0", count) {
-			d.found(applyCommand+" --hosts "+h.name, "%s has GPUs in its complex_values, but the sensor is not in its load_sensor", h.name)
+			d.found(applyCommand+" --hosts "+h.name, fmt.Sprintf("%s has GPUs in its complex_values, but the sensor is not in its load_sensor", h.name))
 		}
 	case h.down():
-		d.found("on "+h.name+": start sge_execd", "%s is silent: its execd does not report", h.name)
+		d.found("on "+h.name+": start sge_execd", fmt.Sprintf("%s is silent: its execd does not report", h.name))
 	case status == "":
 		d.found(fmt.Sprintf("on %s: echo | %s (copy it there if it is missing; the host setting must be the name that qmaster uses)", h.name, d.sensorPath()),
-			"%s is silent: execd reports, but the sensor does not", h.name)
+			fmt.Sprintf("%s is silent: execd reports, but the sensor does not", h.name))
 	case h.load.Get(launcherValue) == "cannot_start":
 		d.found(fmt.Sprintf("on %s: install gpusensor for its architecture, executable, at the path that %s names", h.name, d.sensorPath()),
-			"%s cannot start the gpusensor binary", h.name)
+			fmt.Sprintf("%s cannot start the gpusensor binary", h.name))
 	case status != sensor.OK && status != sensor.NoGPU:
-		d.found("on "+h.name+": "+cmp.Or(statusMends[status], "gpusensor show"), "%s reports gpu_status=%s", h.name, status)
+		d.found("on "+h.name+": "+cmp.Or(statusMends[status], "gpusensor show"), fmt.Sprintf("%s reports gpu_status=%s", h.name, status))
 	}
 }
 
 func (d *doctor) checkSpooling(h *host) {
 	if d.classic && strings.Contains(h.load.Get("gpu_capacity"), "=") {
 		d.found("install this version of gpusensor on "+h.name+", and run "+applyCommand,
-			"%s reports a gpu_capacity with equals signs, as version 0.1 does: with classic spooling, qmaster loses hosts at its next restart", h.name)
+			fmt.Sprintf("%s reports a gpu_capacity with equals signs, as version 0.1 does: with classic spooling, qmaster loses hosts at its next restart", h.name))
 	}
 }
 
@@ -182,15 +183,15 @@ func (d *doctor) checkCapacity(h *host) {
 				if due != "" {
 					mend = set(c.Name, due)
 				}
-				d.found(mend, "%s has %s=%s in its complex_values, which hides the reported %s", h.name, c.Name, fixed, reported)
+				d.found(mend, fmt.Sprintf("%s has %s=%s in its complex_values, which hides the reported %s", h.name, c.Name, fixed, reported))
 			}
 		case c.Consumable && fixed == "" && due != "" && !sameValue(due, "0"):
-			d.found(set(c.Name, due), "%s has no capacity for the consumable %s, so jobs are not counted against it", h.name, c.Name)
+			d.found(set(c.Name, due), fmt.Sprintf("%s has no capacity for the consumable %s, so jobs are not counted against it", h.name, c.Name))
 		case !numeric:
 		case c.Consumable && fixed != "" && have != want:
-			d.found(set(c.Name, due), "%s has a capacity of %s=%s, but its working cards come to %s; that blocks reservations or idles cards", h.name, c.Name, fixed, due)
+			d.found(set(c.Name, due), fmt.Sprintf("%s has a capacity of %s=%s, but its working cards come to %s; that blocks reservations or idles cards", h.name, c.Name, fixed, due))
 		case fixed != "" && have < want:
-			d.found(set(c.Name, due), "%s has %s=%s in its complex_values, which caps the true %s", h.name, c.Name, fixed, due)
+			d.found(set(c.Name, due), fmt.Sprintf("%s has %s=%s in its complex_values, which caps the true %s", h.name, c.Name, fixed, due))
 		}
 	}
 }
@@ -204,26 +205,26 @@ func (d *doctor) checkAdmission(h *host) {
 	case !d.hasShepherd(h) && d.hasProlog(h):
 		d.remarks = append(d.remarks, h.name+" gives jobs their GPUs through the prolog of version 0.1; "+applyCommand+" moves it to shepherd_cmd")
 	case !d.hasShepherd(h):
-		d.found(mend, "%s lacks gpusensor's shepherd_cmd, so its jobs are not given their own GPUs", h.name)
+		d.found(mend, fmt.Sprintf("%s lacks gpusensor's shepherd_cmd, so its jobs are not given their own GPUs", h.name))
 	case d.admission([]*host{h})[at] != "":
-		d.found(mend, "%s does not run the global shepherd_cmd, which has changed since setup", h.name)
+		d.found(mend, fmt.Sprintf("%s does not run the global shepherd_cmd, which has changed since setup", h.name))
 	case !d.sees(h) && h.status() != sensor.Crashed:
 		d.found(fmt.Sprintf("copy %s there, executable by all; then qmod -c '*@%s'", d.parameter(h, shepherdKey), h.name),
-			"%s does not find its shepherd_cmd, and its queues go into error with the next job", h.name)
+			fmt.Sprintf("%s does not find its shepherd_cmd, and its queues go into error with the next job", h.name))
 	case d.reportsTooRarely(h):
-		d.found(mend, "%s has a load_report_time above %v, a third of schedule_interval, so its cards are promised twice", h.name, d.reportTime())
+		d.found(mend, fmt.Sprintf("%s has a load_report_time above %v, a third of schedule_interval, so its cards are promised twice", h.name, d.reportTime()))
 	}
 	if !d.mayRunQstat(h) {
-		d.found("qconf -as "+h.name, "%s may not run qstat, so it requeues every GPU job", h.name)
+		d.found("qconf -as "+h.name, fmt.Sprintf("%s may not run qstat, so it requeues every GPU job", h.name))
 	}
 	for _, problem := range d.overriders([]*host{h}) {
-		d.found("take that out of it, or out of the GPU hosts' and queues' configuration", "%s", problem)
+		d.found("take that out of it, or out of the GPU hosts' and queues' configuration", problem)
 	}
 }
 
 func (d *doctor) checkFence(h *host) {
 	for _, problem := range unfenced([]*host{h}) {
-		d.found("remove that cause, or set fence = false for the host", "%s", problem)
+		d.found("remove that cause, or set fence = false for the host", problem)
 	}
 }
 
@@ -234,7 +235,7 @@ func (d *doctor) checkParallel(h *host) {
 		usable := slices.ContainsFunc(h.queues, func(q gridengine.Object) bool { return slices.Contains(nameList(q.Get("pe_list")), name) })
 		if usable && h.hasCards() && d.assigns(h) && !strings.EqualFold(pe.Get("control_slaves"), "TRUE") && pe.Get("allocation_rule") != "$pe_slots" {
 			d.found(commandLine("qconf", "-mattr", "pe", "control_slaves", "TRUE", name),
-				"the parallel environment %s has control_slaves FALSE on GPU hosts, so its jobs get no cards of their own on other hosts", name)
+				fmt.Sprintf("the parallel environment %s has control_slaves FALSE on GPU hosts, so its jobs get no cards of their own on other hosts", name))
 		}
 	}
 }
@@ -245,10 +246,10 @@ func (d *doctor) checkTerms(h *host) {
 	for _, term := range d.terms(d.values[formula]) {
 		switch {
 		case !term.Always:
-			d.found("qconf -msconf, and take it out; or "+applyCommand+" --rank power", "%s uses %s, which hosts lack at times, and then rank last", formula.Key, term.Name)
+			d.found("qconf -msconf, and take it out; or "+applyCommand+" --rank power", fmt.Sprintf("%s uses %s, which hosts lack at times, and then rank last", formula.Key, term.Name))
 		case lacks(term):
 			d.found(commandLine("qconf", "-mattr", "exechost", "complex_values", term.Name+"=0", h.name),
-				"%s lacks %s, which %s uses, so it ranks last whatever its load", h.name, term.Name, formula.Key)
+				fmt.Sprintf("%s lacks %s, which %s uses, so it ranks last whatever its load", h.name, term.Name, formula.Key))
 		}
 	}
 	for _, queue := range h.queues {
@@ -259,7 +260,7 @@ func (d *doctor) checkTerms(h *host) {
 				}
 				instance := queue.Get("qname") + "@" + h.name
 				d.found(commandLine("qconf", "-rattr", "queue", key, thresholds(queue, key).With(t.Name, "").List(), instance),
-					"%s has %s in its %s, but the host lacks that value, so the queue is in alarm", instance, t.Name, key)
+					fmt.Sprintf("%s has %s in its %s, but the host lacks that value, so the queue is in alarm", instance, t.Name, key))
 			}
 		}
 	}

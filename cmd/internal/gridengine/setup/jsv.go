@@ -100,6 +100,6 @@ func (s *site) requestStep(cell *gridengine.Cell, line string) step {
 
 func (d *doctor) checkVerifier() {
 	if d.record.JSV && d.values[jsvAddress] == "" {
-		d.found(applyCommand, "%s lacks the line %s, so GPU requests are not checked at submission", d.path(requestFile), d.jsvLine())
+		d.found(applyCommand, fmt.Sprintf("%s lacks the line %s, so GPU requests are not checked at submission", d.path(requestFile), d.jsvLine()))
 	}
 }

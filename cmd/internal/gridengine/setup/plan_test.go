@@ -79,7 +79,8 @@ func (c *fakeCell) change(_ *site, changes values, k kind, apply bool) error {
 func (c *fakeCell) announce(*site, bool) error { return nil }
 
 func (c *fakeCell) keep(r *record) error {
-	if c.record = r; r == nil {
+	c.record = r
+	if r == nil {
 		c.record = &record{}
 	}
 	return nil

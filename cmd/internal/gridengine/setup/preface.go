@@ -125,7 +125,8 @@ func (p *planner) outline(hosts []*host) []string {
 	hooks := p.admission(having(hosts, p.record.assigns))
 	for _, a := range hooks.addresses() {
 		if line := fmt.Sprintf("  set its %s %s", a.Key, hooks[a]); a.Key != "" && !slices.Contains(lines, line) {
-			if lines = append(lines, line); a.Key == shepherdKey {
+			lines = append(lines, line)
+			if a.Key == shepherdKey {
 				lines = slices.Insert(lines, len(lines)-1, "  write the launcher "+hooks[a])
 			}
 		}

@@ -68,7 +68,9 @@ func (q *qmaster) write(name, text string) {
 	rig.Write(q.t, filepath.Join(q.root, "qmaster", name), text, 0o644)
 }
 
-func (q *qmaster) get(object, key string) string { return gridengine.ParseObject(q.read(object)).Get(key) }
+func (q *qmaster) get(object, key string) string {
+	return gridengine.ParseObject(q.read(object)).Get(key)
+}
 
 func (q *qmaster) set(object, key, value string) {
 	q.write(object, gridengine.ParseObject(q.read(object)).With(key, value).String())

@@ -36,11 +36,12 @@ func (r *run) setUpRecords() {
 		return
 	}
 	r.changed = true
-	if r.say("make the folder %s for job records, owned by the admin user", r.records.Path); !r.Apply {
+	r.say(fmt.Sprintf("make the folder %s for job records, owned by the admin user", r.records.Path))
+	if !r.Apply {
 		return
 	}
 	if err := makeForAdmin(r.records); err != nil {
-		r.say("warning: records wait on their hosts until that is done: %v", err)
+		r.say(fmt.Sprintf("warning: records wait on their hosts until that is done: %v", err))
 	}
 }
 
@@ -74,7 +75,7 @@ func (r *run) leaveRecords() {
 			return
 		}
 	}
-	r.say("the job records in %s are kept", path)
+	r.say(fmt.Sprintf("the job records in %s are kept", path))
 }
 
 func (d *doctor) checkRecords() {
@@ -84,7 +85,7 @@ func (d *doctor) checkRecords() {
 	}
 	arrived, err := os.ReadDir(d.records.Path)
 	if store.Absent(err) {
-		d.found(applyCommand, "the folder for job records, %s, is missing", d.records.Path)
+		d.found(applyCommand, fmt.Sprintf("the folder for job records, %s, is missing", d.records.Path))
 		return
 	}
 	mend := fmt.Sprintf(`let the admin user write %s from there, on a shared file system; or set records_dir to such a folder, or to "off"`, d.records.Path)
@@ -93,9 +94,9 @@ func (d *doctor) checkRecords() {
 		switch status := h.load.Get(format.RecordsName); {
 		case status == "", status == usage.Off:
 		case status != usage.Arriving:
-			d.found(mend, "the job records of %s do not arrive, and wait on the host: %s", h.name, status)
+			d.found(mend, fmt.Sprintf("the job records of %s do not arrive, and wait on the host: %s", h.name, status))
 		case !has:
-			d.found(mend, "the job records of %s do not arrive in %s, but go to a folder that this host does not see", h.name, d.records.Path)
+			d.found(mend, fmt.Sprintf("the job records of %s do not arrive in %s, but go to a folder that this host does not see", h.name, d.records.Path))
 		}
 	}
 }

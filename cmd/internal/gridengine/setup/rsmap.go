@@ -78,14 +78,15 @@ func (d *doctor) checkMap(h *host) {
 	for _, c := range cards {
 		names := func(id gridengine.ID) bool { return id.Names(c.index, c.uuid) }
 		before := len(strays)
-		switch strays = slices.DeleteFunc(strays, names); {
+		strays = slices.DeleteFunc(strays, names)
+		switch {
 		case before-len(strays) > 1:
-			d.found(mend, "%s has %d ids of %s for its card %d, which is granted to one job at a time (to share cards, set share = true)", h.name, before-len(strays), name, c.index)
+			d.found(mend, fmt.Sprintf("%s has %d ids of %s for its card %d, which is granted to one job at a time (to share cards, set share = true)", h.name, before-len(strays), name, c.index))
 		case before == len(strays) && !c.failed:
 			d.remarks = append(d.remarks, fmt.Sprintf("%s has no id of %s for its card %d, which can still stand in for another; to keep jobs off it, use exclude", h.name, name, c.index))
 		}
 	}
 	if len(strays) > 0 {
-		d.found(mend, "%s has ids of %s that match no whole card: %s", h.name, name, strings.Join(strays.Words(), " "))
+		d.found(mend, fmt.Sprintf("%s has ids of %s that match no whole card: %s", h.name, name, strings.Join(strays.Words(), " ")))
 	}
 }

@@ -66,7 +66,8 @@ func beginChanges(o Options, out io.Writer) (r *run, end func(), err error) {
 	if err == nil {
 		o.Hosts, err = cell.ExpandGroups(o.Hosts)
 	}
-	if end = func() {}; err == nil && o.Apply {
+	end = func() {}
+	if err == nil && o.Apply {
 		end, err = lock(cell, out)
 	}
 	if err != nil {
@@ -100,8 +101,8 @@ func (r *run) loadNames() error {
 	return err
 }
 
-func (r *run) say(text string, args ...any) {
-	fmt.Fprintln(r.out, "# "+format.Printable(fmt.Sprintf(text, args...)))
+func (r *run) say(text string) {
+	fmt.Fprintln(r.out, "# "+format.Printable(text))
 }
 
 // Run prints the plan for a cell and, with Options.Apply, carries it out.
@@ -160,7 +161,7 @@ func (r *run) setUp() error {
 	if preface := r.preface(changes, hosts); len(preface) > 0 {
 		r.say("This touches jobs without GPUs, or replaces values of yours:")
 		for _, sentence := range preface {
-			r.say("  * %s", sentence)
+			r.say(fmt.Sprintf("  * %s", sentence))
 		}
 	}
 	r.setUpRecords()
@@ -199,16 +200,16 @@ func (r *run) stages() error {
 
 func (r *run) remark(hosts []*host) {
 	for _, problem := range slices.Concat(r.site.overriders(r.assigning(hosts)), unfenced(hosts), r.mapAdvice()) {
-		r.say("warning: %s", problem)
+		r.say(fmt.Sprintf("warning: %s", problem))
 	}
 	for _, h := range hosts {
 		_, kept := r.capacities(h)
 		for _, note := range kept {
-			r.say("%s", note)
+			r.say(note)
 		}
 	}
 	for _, note := range r.misfits(hosts) {
-		r.say("%s", note)
+		r.say(note)
 	}
 }
 
@@ -226,11 +227,11 @@ func (r *run) setUpSensors(hosts []*host) error {
 	}
 	if silent := awaited(hosts); len(silent) > 0 {
 		for _, line := range r.outline(silent) {
-			r.say("%s", line)
+			r.say(line)
 		}
 	}
 	if down := having(hosts, func(h *host) bool { return unready(h) && h.down() }); len(down) > 0 {
-		r.say("the execd of %s is down: run setup again once it is up", listHosts(down))
+		r.say(fmt.Sprintf("the execd of %s is down: run setup again once it is up", listHosts(down)))
 	}
 	return nil
 }
@@ -316,13 +317,13 @@ func (r *run) change(changes values, order []kind) error {
 
 func (r *run) conclude(hosts []*host) {
 	for _, h := range having(hosts, func(h *host) bool { return h.status() != "" && h.status() != sensor.NoGPU && len(h.capacity()) == 0 }) {
-		r.say("%s is not set up, since it reports %s: see gpusensor doctor", h.name, h.status())
+		r.say(fmt.Sprintf("%s is not set up, since it reports %s: see gpusensor doctor", h.name, h.status()))
 	}
 	switch {
 	case !r.changed:
 		r.say("nothing to change")
 	case r.Apply:
-		r.say("done: %d of %d hosts have GPUs", len(having(hosts, (*host).hasCards)), len(hosts))
+		r.say(fmt.Sprintf("done: %d of %d hosts have GPUs", len(having(hosts, (*host).hasCards)), len(hosts)))
 	default:
 		r.say("nothing was changed: add --apply to carry out this plan")
 	}

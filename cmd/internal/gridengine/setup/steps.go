@@ -193,7 +193,8 @@ func (s *site) editStep(cell *gridengine.Cell, at address, edit gridengine.Objec
 		st.notes[0] = fmt.Sprintf("%s is the output of qconf %s, with", file, strings.Join(show, " "))
 	}
 	for _, e := range edit {
-		if at.Key = e.Name; s.values[at] != "" {
+		at.Key = e.Name
+		if s.values[at] != "" {
 			st.notes = append(st.notes, "  - "+e.Name+" "+s.values[at])
 		}
 		if e.Value != "" {
@@ -254,7 +255,8 @@ var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./,:=@+-]+$`)
 func commandLine(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
+		quoted[i] = word
+		if !plainWord.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

@@ -28,10 +28,10 @@ func (r *run) undo() error {
 	}
 	want, kept := r.restored()
 	for _, at := range kept {
-		r.say("kept, as it has been changed since: %s %s %s", at.Object, at.Key, r.site.values[at])
+		r.say(fmt.Sprintf("kept, as it has been changed since: %s %s %s", at.Object, at.Key, r.site.values[at]))
 	}
 	if drained := having(r.site.hosts, func(h *host) bool { return want.removes(address{kindHost, h.name, format.DrainName}) }); len(drained) > 0 {
-		r.say("the drains that were ordered for %s end", listHosts(drained))
+		r.say(fmt.Sprintf("the drains that were ordered for %s end", listHosts(drained)))
 	}
 	if err := r.site.checkUnused(want); err != nil {
 		return err
@@ -107,7 +107,8 @@ func (s *site) checkUnused(want values) error {
 			check("a quota (qconf -mrqs)", limits)
 		}
 	}
-	if slices.Sort(uses); len(uses) > 0 {
+	slices.Sort(uses)
+	if len(uses) > 0 {
 		return fmt.Errorf("the cell still uses %s.\nRemove that first. Nothing was changed", strings.Join(slices.Compact(uses), ", "))
 	}
 	return nil

@@ -26,9 +26,9 @@ func (s *site) loadInterval() time.Duration {
 // execd takes one load interval to hear of a change, and up to two more to report it.
 func (r *run) await(what string, pending func(*host) bool) (late []*host, err error) {
 	s := r.site
-	patience := cmp.Or(r.Wait, 4*s.loadInterval()+20*time.Second)
+	maxWait := cmp.Or(r.Wait, 4*s.loadInterval()+20*time.Second)
 	shown := 0
-	for deadline := time.Now().Add(patience); ; time.Sleep(min(s.loadInterval()/4, 5*time.Second)) {
+	for deadline := time.Now().Add(maxWait); ; time.Sleep(min(s.loadInterval()/4, 5*time.Second)) {
 		hosts, err := r.cell.readHosts()
 		if err != nil {
 			return nil, err
@@ -40,7 +40,7 @@ func (r *run) await(what string, pending func(*host) bool) (late []*host, err er
 		}
 		if len(alive) != shown {
 			shown = len(alive)
-			r.say("waiting up to %v for %d to %s: %s", time.Until(deadline).Round(time.Second), shown, what, listHosts(alive))
+			r.say(fmt.Sprintf("waiting up to %v for %d to %s: %s", time.Until(deadline).Round(time.Second), shown, what, listHosts(alive)))
 		}
 	}
 }
@@ -48,7 +48,7 @@ func (r *run) await(what string, pending func(*host) bool) (late []*host, err er
 // settle waits out a change of which execd gives no sign. It fetches its configuration after a load report.
 func (r *run) settle(what string) {
 	pause := 2*r.site.loadInterval() + 2*time.Second
-	r.say("waiting %v for each execd to %s", pause, what)
+	r.say(fmt.Sprintf("waiting %v for each execd to %s", pause, what))
 	time.Sleep(pause)
 }
 
@@ -58,7 +58,7 @@ func (r *run) awaitReports() error {
 		return unready(h) && (len(r.Hosts) == 0 || slices.ContainsFunc(r.Hosts, func(name string) bool { return gridengine.SameHost(name, h.name) }))
 	})
 	for _, h := range silent {
-		r.say("%s stays silent (%s): run setup again once it reports", h.name, r.silence(h))
+		r.say(fmt.Sprintf("%s stays silent (%s): run setup again once it reports", h.name, r.silence(h)))
 	}
 	return cmp.Or(err, r.reread())
 }
@@ -73,8 +73,8 @@ func (r *run) awaitLaunchers(hosts []*host) ([]*host, error) {
 		return at >= 0 && !r.sees(hosts[at])
 	})
 	for _, h := range late {
-		r.say("%s keeps its present hooks, as it has not found the launcher: it needs this version of gpusensor and, "+
-			"if common is not shared, a copy of %s. Then run setup again", h.name, filepath.Dir(r.site.sensorPath()))
+		r.say(fmt.Sprintf("%s keeps its present hooks, as it has not found the launcher: it needs this version of gpusensor and, "+
+			"if common is not shared, a copy of %s. Then run setup again", h.name, filepath.Dir(r.site.sensorPath())))
 	}
 	return having(hosts, r.sees), err
 }

@@ -44,7 +44,8 @@ type grantRecord struct {
 // Grant records a grant for the task's job.
 func (t Task) Grant(g Grant) error {
 	record := grantRecord{g, t.shepherd(), uint32(parseNumber(t.Config("add_grp_id"))), 0}
-	if record.Since = record.Shepherd.Started; t.Remote() {
+	record.Since = record.Shepherd.Started
+	if t.Remote() {
 		record.Shepherd = shepherd{}
 	}
 	return t.Spool.AsOwner(func() error {

@@ -89,7 +89,8 @@ func (r *Reader) Jobs(spool store.Dir) (jobs []sensor.Job, err error) {
 			live, jobs, err = append(live, j), append(jobs, j.Job), cmp.Or(err, readErr)
 		}
 	}
-	if r.known = known; listed {
+	r.known = known
+	if listed {
 		jobs = append(jobs, r.outlived(live)...)
 	}
 	return jobs, err

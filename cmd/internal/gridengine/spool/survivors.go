@@ -78,7 +78,8 @@ func (r *Reader) outlived(live []job) (jobs []sensor.Job) {
 	var kept []holding
 	for _, h := range r.holdings {
 		if !slices.ContainsFunc(live, h.belongsTo) {
-			if h.findSurvivors(live); len(h.survivors) == 0 {
+			h.findSurvivors(live)
+			if len(h.survivors) == 0 {
 				continue
 			}
 			jobs = append(jobs, sensor.Job{ID: h.Job, Groups: h.Groups, Scopes: h.Scopes, Grant: new(h.Grant), Survivor: h.survivors[0].PID, Info: h.Info})
@@ -91,7 +92,8 @@ func (r *Reader) outlived(live []job) (jobs []sensor.Job) {
 
 // findSurvivors searches all processes only when it knows of none, since those may have left children.
 func (h *holding) findSurvivors(live []job) {
-	if h.survivors = slices.DeleteFunc(h.survivors, func(s shepherd) bool { return !s.alive() }); len(h.survivors) > 0 {
+	h.survivors = slices.DeleteFunc(h.survivors, func(s shepherd) bool { return !s.alive() })
+	if len(h.survivors) > 0 {
 		return
 	}
 	// execd gives a group out again, so one can be an older job's as well as a later one's.

@@ -43,32 +43,33 @@ func newCauses() *causes {
 	return &causes{items: map[string][]string{}, held: map[string]*holding{}}
 }
 
-func (f *causes) add(cause, text string, args ...any) {
-	f.items[cause] = append(f.items[cause], fmt.Sprintf(text, args...))
+func (f *causes) add(cause, text string) {
+	f.items[cause] = append(f.items[cause], text)
 }
 
 // examine notes what keeps the job from one host, whose queues it may use.
 func (c *Cell) examine(f *causes, a ask, h *host, queues []gridengine.Queue) {
 	if h.Status != string(sensor.OK) && h.Status != string(sensor.Degraded) {
-		f.add(causeHosts, "%s is %s", h.Name, h.Status)
+		f.add(causeHosts, fmt.Sprintf("%s is %s", h.Name, h.Status))
 		return
 	}
 	trouble := h.QueueTrouble(queues)
 	if trouble != "" {
-		f.add(causeQueues, "%s: %s", h.Name, trouble)
+		f.add(causeQueues, fmt.Sprintf("%s: %s", h.Name, trouble))
 	}
 	now := h.now()
 	short := now != nil && !c.serves(a, h, now)
 	if now != nil && (short || a.spreads()) && !c.blameCards(f, a, h, now) && short {
-		f.add(causeFailed, "%s: it has fewer such cards than when it was set up", h.Name)
+		f.add(causeFailed, fmt.Sprintf("%s: it has fewer such cards than when it was set up", h.Name))
 	}
 	if short {
 		return
 	}
 	if offer := c.shortOffer(a, h); offer != "" {
-		f.add(causeOffer, "%s %s", h.Name, offer)
+		f.add(causeOffer, fmt.Sprintf("%s %s", h.Name, offer))
 	} else if trouble == "" {
-		if f.ready = append(f.ready, h); a.spreads() {
+		f.ready = append(f.ready, h)
+		if a.spreads() {
 			f.slots += c.slotsOn(a, cmp.Or(now, h.idle))
 		}
 	}
@@ -93,7 +94,7 @@ func (c *Cell) blameCards(f *causes, a ask, h *host, now *sensor.Snapshot) (foun
 		}
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(withheld), func(a, b [2]string) int { return slices.Compare(withheld[a], withheld[b]) }) {
-		f.add(key[0], "%s gpu %s: %s", h.Name, strings.Join(withheld[key], ","), cmp.Or(key[1], "no reason is reported"))
+		f.add(key[0], fmt.Sprintf("%s gpu %s: %s", h.Name, strings.Join(withheld[key], ","), cmp.Or(key[1], "no reason is reported")))
 	}
 	return found
 }

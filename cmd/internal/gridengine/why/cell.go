@@ -113,7 +113,8 @@ func (h *host) now() *sensor.Snapshot {
 		if reported == nil {
 			return nil
 		}
-		if c.State, c.Room = sensor.State(reported.State), 0; reported.RoomBytes != nil && c.Shareable {
+		c.State, c.Room = sensor.State(reported.State), 0
+		if reported.RoomBytes != nil && c.Shareable {
 			c.Room = *reported.RoomBytes
 		}
 		if reported.FreeBytes != nil {
@@ -126,7 +127,8 @@ func (h *host) now() *sensor.Snapshot {
 		}
 		c.Instances = slices.Clone(c.Instances)
 		for j, in := range c.Instances {
-			if free[in.Kind()]--; free[in.Kind()] < 0 {
+			free[in.Kind()]--
+			if free[in.Kind()] < 0 {
 				c.Instances[j].State = sensor.InJob
 			}
 		}

@@ -125,7 +125,8 @@ func newCell(nodes ...*node) *Cell {
 // job reads options such as "-pe smp 4 -l gpu=1", or a bare request.
 func (c *Cell) job(options string) (job gridengine.Job) {
 	words := strings.Fields(strings.ReplaceAll(options, "'", ""))
-	if job.Slots = 1; words[0] == "-pe" {
+	job.Slots = 1
+	if words[0] == "-pe" {
 		job.PE = words[1]
 		job.SetRange(words[2])
 	}

@@ -26,7 +26,8 @@ func (c *Cell) ExplainJob(number string) ([]string, error) {
 		return nil, err
 	}
 	tasks, err := gridengine.ParseJobs(out, c.Complexes)
-	if tasks = slices.DeleteFunc(tasks, func(j gridengine.Job) bool { return j.Number != number }); len(tasks) == 0 {
+	tasks = slices.DeleteFunc(tasks, func(j gridengine.Job) bool { return j.Number != number })
+	if len(tasks) == 0 {
 		return []string{fmt.Sprintf("job %s does not wait: it has started (gpusensor job %[1]s shows its cards)", number)}, err
 	}
 	// Of an array's tasks, those that could start tell most.
@@ -97,7 +98,7 @@ func (c *Cell) explain(job gridengine.Job, s subject) ([]string, error) {
 		return append(lines, fmt.Sprintf("It %s, so %s", s.own, notGPUs)), nil
 	}
 
-	f, allowed, err := c.survey(job, v.ask, candidates)
+	f, allowed, err := c.examineAll(job, v.ask, candidates)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +121,7 @@ func (c *Cell) explain(job gridengine.Job, s subject) ([]string, error) {
 	}
 	if refusal != "" {
 		last := newCauses()
-		last.add(causeRefusal, "%s", refusal)
+		last.add(causeRefusal, refusal)
 		lines = append(lines, last.lines()...)
 	}
 	return lines, nil
@@ -145,8 +146,8 @@ func (c *Cell) candidates(v Verdict) (hosts []*host, err error) {
 	}), err
 }
 
-// survey examines the candidates that the job's other requests allow, and counts them.
-func (c *Cell) survey(job gridengine.Job, a ask, candidates []*host) (f *causes, allowed int, err error) {
+// examineAll looks at the candidates that the job's other requests allow, and counts them.
+func (c *Cell) examineAll(job gridengine.Job, a ask, candidates []*host) (f *causes, allowed int, err error) {
 	f = newCauses()
 	if len(candidates) == 0 {
 		return f, 0, nil

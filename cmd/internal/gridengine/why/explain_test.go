@@ -13,7 +13,8 @@ func TestCausesOfALargeCellFitInAFewLines(t *testing.T) {
 	var nodes []*node
 	for i := range 40 {
 		n := newNode(false, "h100", "h100", "t4")
-		switch nodes = append(nodes, n); {
+		nodes = append(nodes, n)
+		switch {
 		case i < 30:
 			n.hold([]string{"user1", "user1", "user2"}[i%3], sensor.Grant{Devices: []string{"GPU-0", "GPU-1"}})
 		case i < 35:

@@ -27,7 +27,8 @@ func (c *Cell) known() (models, profiles []string) {
 		}
 		for _, name := range h.Booked {
 			r := gridengine.Resource{Name: name}
-			if profiles = append(profiles, profileOf(r)); format.SurelyModel(name) {
+			profiles = append(profiles, profileOf(r))
+			if format.SurelyModel(name) {
 				models = append(models, c.modelOf(r))
 			}
 		}
@@ -82,7 +83,8 @@ func (c *Cell) lackOf(r gridengine.Resource, cards []sensor.Card) string {
 	most, isFigure := 0.0, r.Name == format.ShareName
 	for _, card := range cards {
 		figure, is := assign.Figure(r.Name, card.Figures())
-		if isFigure = isFigure || is; r.Name == format.ShareName {
+		isFigure = isFigure || is
+		if r.Name == format.ShareName {
 			figure = new(largestSlice(card))
 		}
 		most = max(most, *cmp.Or(figure, new(0.0)))

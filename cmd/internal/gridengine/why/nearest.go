@@ -21,7 +21,8 @@ func (a ask) options() string {
 	if strings.ContainsAny(text, "*?[]|&!()") {
 		text = "'" + text + "'"
 	}
-	if text = "-l " + text; a.PE != "" && slices.ContainsFunc(a.Resources, gridengine.Resource.PerSlot) {
+	text = "-l " + text
+	if a.PE != "" && slices.ContainsFunc(a.Resources, gridengine.Resource.PerSlot) {
 		return fmt.Sprintf("-pe %s %d %s", a.PE, a.Slots, text)
 	}
 	return text
@@ -67,7 +68,8 @@ func (c *Cell) fit(resources requests, h *host, card sensor.Card) (fitted reques
 		case isFigure:
 			r = c.lower(r, *figure)
 		case r.Name == modelName && !c.accepts(r, card):
-			if r.Text = card.Model; len(h.idle.Offer.ByModel) > 1 {
+			r.Text = card.Model
+			if len(h.idle.Offer.ByModel) > 1 {
 				r.Text = "*" + card.Model + "*"
 			}
 		case model != "" && !r.Default:
@@ -141,11 +143,13 @@ func (c *Cell) shrink(a ask, resources requests, h *host) (near ask, served bool
 			if r.Consumable == 0 || r.Name == format.ShareName {
 				continue
 			}
-			if near.Resources[i] = c.lower(r, n); r.PerSlot() && r.Number > 0 && a.perHost == 0 {
+			near.Resources[i] = c.lower(r, n)
+			if r.PerSlot() && r.Number > 0 && a.perHost == 0 {
 				near.Slots = min(near.Slots, max(int(n/r.Number), 1))
 			}
 		}
-		if near.MostSlots = near.Slots; c.nonsense(near) == nil && c.serves(near, h, h.idle) {
+		near.MostSlots = near.Slots
+		if c.nonsense(near) == nil && c.serves(near, h, h.idle) {
 			return near, true
 		}
 	}

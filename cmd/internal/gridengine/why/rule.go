@@ -32,7 +32,8 @@ func (c *Cell) newAsk(job gridengine.Job) ask {
 			a.Resources[i].Number = math.Ceil(r.Number)
 		}
 	}
-	if a.Slots = max(a.Slots, 1); a.PE != "" && a.MostSlots > 1 {
+	a.Slots = max(a.Slots, 1)
+	if a.PE != "" && a.MostSlots > 1 {
 		if rule := c.scheduler.AllocationRule(a.PE); rule != "$pe_slots" {
 			a.perHost, _ = strconv.Atoi(rule)
 			a.perHost = max(a.perHost, 1)
@@ -171,7 +172,8 @@ func (c *Cell) Judge(job gridengine.Job) (v Verdict, err error) {
 		v.Never, v.Nearest = c.lack(v.ask), c.nearest(v.ask)
 		return v, nil
 	}
-	if v.Never = fmt.Sprintf("all hosts together have such cards for %d slots", slots); slots > 0 && !gridengine.Scoped(v.ask.Resources) {
+	v.Never = fmt.Sprintf("all hosts together have such cards for %d slots", slots)
+	if slots > 0 && !gridengine.Scoped(v.ask.Resources) {
 		fewer := v.ask
 		fewer.Slots = slots
 		v.Nearest = fewer.options()
@@ -220,7 +222,8 @@ func (c *Cell) MissingCount(job gridengine.Job) (count gridengine.Resource, miss
 		}
 	}
 	if c.Complexes.Resource(c.names.Consumable, "").PerSlot() {
-		if booked /= slots; job.MostSlots > job.Slots {
+		booked /= slots
+		if job.MostSlots > job.Slots {
 			return count, false
 		}
 	}

@@ -15,8 +15,8 @@ import (
 // queueRest is how much longer than a look at the pending jobs took the next one is put off, since in a large cell they are many.
 const queueRest = 100
 
-// Survey is what the sensor learns from qmaster. It belongs to whichever goroutine is renewing it.
-type Survey struct {
+// CellState is what the sensor learns from qmaster. It belongs to whichever goroutine is renewing it.
+type CellState struct {
 	ScheduleInterval time.Duration // zero until it is known
 	Complexes        gridengine.Complexes
 	Demand
@@ -27,10 +27,11 @@ type Survey struct {
 }
 
 // Renew asks qmaster, and may take as long as that does.
-func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *sensor.Snapshot) {
+func (s *CellState) Renew(origin store.Origin, settings config.Settings, snapshot *sensor.Snapshot) {
 	cell := &gridengine.Cell{Common: origin.Common, Timeout: settings.Timeout}
 	complexes, err := cell.Complexes()
-	if s.Err = err; err != nil {
+	s.Err = err
+	if err != nil {
 		return
 	}
 	s.Complexes = complexes
@@ -57,7 +58,8 @@ func (s *Survey) Renew(origin store.Origin, settings config.Settings, snapshot *
 		s.Demand, s.Err = s.queue.demand(lineUp(pending, complexes, settings, snapshot), snapshot, inspect), cmp.Or(err, s.Err)
 		if s.KeepFor != nil {
 			keepers, err := cell.HostsWith(format.KeptName, s.Waiting, freeName)
-			if s.Err = cmp.Or(s.Err, err); err != nil || outdone(keepers, settings.Report.Host, snapshot.Count(sensor.Free)) {
+			s.Err = cmp.Or(s.Err, err)
+			if err != nil || outdone(keepers, settings.Report.Host, snapshot.Count(sensor.Free)) {
 				s.Waiting, s.KeepFor = "", nil
 			}
 		}

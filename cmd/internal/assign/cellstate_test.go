@@ -20,20 +20,20 @@ func TestHostKeepsItsCardsForAReservingJobUnlessAnotherDoes(t *testing.T) {
 	const keepers = "qhost -F gpu_kept_for,gpu_free -l gpu_kept_for=7 -xml"
 	n.answer(keepers, "<qhost/>")
 
-	var survey Survey
+	var state CellState
 	look := func() {
-		survey.QueueDue = time.Time{}
-		survey.Renew(store.Origin{Common: n.common("")}, n.loaded(), twoCards(1))
-		require.NoError(t, survey.Err)
+		state.QueueDue = time.Time{}
+		state.Renew(store.Origin{Common: n.common("")}, n.loaded(), twoCards(1))
+		require.NoError(t, state.Err)
 	}
 	look()
-	require.Equal(t, 20*time.Second, survey.ScheduleInterval)
-	require.Empty(t, survey.Waiting, "one look does not show that it is overtaken")
+	require.Equal(t, 20*time.Second, state.ScheduleInterval)
+	require.Empty(t, state.Waiting, "one look does not show that it is overtaken")
 	look()
-	require.Equal(t, "7", survey.Waiting)
-	require.Equal(t, 2, survey.KeepFor.Cards)
+	require.Equal(t, "7", state.Waiting)
+	require.Equal(t, 2, state.KeepFor.Cards)
 
 	n.answer(keepers, `<qhost><host name="node0"><hostvalue name="load_avg">0</hostvalue><resourcevalue name="gpu_kept_for">7</resourcevalue><resourcevalue name="gpu_free">1</resourcevalue></host></qhost>`)
 	look()
-	require.Nil(t, survey.KeepFor)
+	require.Nil(t, state.KeepFor)
 }
