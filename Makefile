@@ -8,7 +8,10 @@ export TOOLS ?= /var/cache/gpusensor-tools
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # go-nvml leaves NVML's functions unbound until first use, so a compiler that defaults to -z now would break it.
 GO_LDFLAGS := -X main.version=$(VERSION) -extldflags=-Wl,-z,lazy
-TAGS := cluster,bench,manual
+TAGS := cluster,ocs,bench,manual
+# The SGE_ROOT of an installed Grid Engine, for the cell tests. Without it they use Debian's.
+export GE_ROOT ?=
+OCS_TAG = $(if $(GE_ROOT),$(shell grep -qs usage_patterns '$(GE_ROOT)'/bin/*/sge_qmaster && echo ,ocs))
 FUZZ_TIME ?= 20s
 
 .PHONY: build fake demo install test test-cluster test-release lint apidiff fuzz bench bench-cell soak dist clean
@@ -31,7 +34,7 @@ test:
 
 test-cluster:
 	scripts/install-tools.sh $(TOOLS) gridengine jobs condor monitoring
-	go test -tags cluster -count=1 -parallel 8 -timeout 12m ./cmd/internal/schedtest
+	go test -tags cluster$(OCS_TAG) -count=1 -parallel 8 -timeout 14m ./cmd/internal/schedtest
 
 test-release: dist fake
 	scripts/install-tools.sh $(TOOLS) nvidia inspect
@@ -41,7 +44,7 @@ lint:
 	scripts/install-tools.sh $(TOOLS) lint
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/linter/bin/golangci-lint run --build-tags $(TAGS)
-	shellcheck .ci/run scripts/*.sh scripts/package/*.sh cmd/internal/gridengine/setup/*.sh
+	shellcheck .ci/run scripts/*.sh scripts/package/*.sh cmd/internal/gridengine/setup/*.sh testdata/fakecell/qconf testdata/fakecell/qstat
 
 apidiff:
 	scripts/install-tools.sh $(TOOLS) apidiff
@@ -61,8 +64,9 @@ bench-cell:
 	scripts/install-tools.sh $(TOOLS) gridengine
 	go test -tags cluster,bench -run '^TestBench' -count=1 -v -parallel 8 -timeout 30m ./cmd/internal/schedtest $(BENCH_CELL)
 
+# It mounts a full file system over run_dir.
 soak:
-	go test -tags bench -run Soak -count=1 -v -timeout 30m ./cmd/internal/bench $(SOAK)
+	unshare --mount go test -tags bench -run Soak -count=1 -v -timeout 30m ./cmd/internal/bench $(SOAK)
 
 dist: build
 	scripts/install-tools.sh $(TOOLS) release

@@ -14,7 +14,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/store"
 )
 
 var (
@@ -40,12 +44,64 @@ func measure(pid int) footprint {
 	}
 }
 
+// jobs applies for cards as starting jobs do, and keeps its own books of who has which.
+type jobs struct {
+	t                *testing.T
+	host             *rig.Host
+	running          []spool.Task
+	granted, refused int
+}
+
+// apply starts a job for one or two cards, or sees it refused. The oldest job ends to make room.
+func (j *jobs) apply() (cards []string) {
+	if len(j.running) == 3 {
+		j.end(1)
+	}
+	task := spool.Task{Spool: store.Dir{Path: j.host.Dir}, Name: fmt.Sprint(j.granted+j.refused+1, ".1")}
+	rig.Write(j.t, task.Path()+"/pid", fmt.Sprint(os.Getpid()), 0o644)
+	wanted := 1 + j.granted%2
+	applicant := socket.Applicant{Task: task.Name, Slots: 1, Resources: []gridengine.Resource{{Name: "gpu", Number: float64(wanted), Consumable: 2}}}
+	reply, err := socket.Ask(store.Dir{Path: j.host.Path("run")}, socket.Request{Kind: socket.Admit, Applicant: &applicant}, rig.Deadline)
+	if err != nil {
+		require.NotEmpty(j.t, reply.Error, "the sensor gave no answer: %v", err)
+		require.NoError(j.t, os.RemoveAll(task.Path()))
+		j.refused++
+		return nil
+	}
+	j.running, j.granted = append(j.running, task), j.granted+1
+	var held []string
+	for _, running := range j.running {
+		g, err := running.Granted()
+		require.NoError(j.t, err)
+		cards = g.Devices
+		require.False(j.t, slices.ContainsFunc(cards, func(card string) bool { return slices.Contains(held, card) }), "granted twice")
+		held = append(held, cards...)
+	}
+	require.Len(j.t, cards, wanted)
+	return cards
+}
+
+func (j *jobs) end(n int) {
+	for _, task := range j.running[:n] {
+		require.NoError(j.t, os.RemoveAll(task.Path()))
+	}
+	j.running = j.running[n:]
+}
+
+// fill puts a file system with no room in the place of a directory.
+func fill(t *testing.T, dir string) {
+	_ = os.RemoveAll(dir) // the sensor may be filling it again already
+	require.NoError(t, os.MkdirAll(dir, 0o755))
+	require.NoError(t, syscall.Mount("full", dir, "tmpfs", 0, "nr_inodes=1,mode=755"), "run this with make soak, as root")
+}
+
 func TestSoak(t *testing.T) {
 	settings := []string{`interval = "20ms"`, `window = "160ms"`, `timeout = "300ms"`}
 	h := rig.NewHost(t, "h100x8", settings...).Schedule()
 	s := rig.Start(t, alone(t, h))
 	random := rand.New(rand.NewPCG(*seed, 0))
 
+	load := &jobs{t: t, host: h}
 	asked, checked := 0, ""
 	ask := func(n int) {
 		for ; n > 0; n-- {
@@ -57,16 +113,24 @@ func TestSoak(t *testing.T) {
 			asked++
 		}
 	}
-	// suffer goes through one fault, seeing it reported and then gone.
+	var card int
+	// suffer goes through one fault, seeing it reported and then gone. A job applies during it, and another after it.
 	suffer := func(cause, cure func(), symptom string) {
 		cause()
 		if symptom != "" {
 			s.Await(symptom)
 		}
+		switch cards := load.apply(); symptom {
+		case "gpu_failed:1":
+			require.NotContains(t, cards, rig.UUID(card))
+		case "gpu_status:bad_config":
+			require.Empty(t, cards)
+		}
 		ask(*requests / *faults / 2)
 		cure()
 		ask(*requests / *faults / 2 + 1)
-		s.Await("gpu_status:ok", "gpu:8")
+		s.Await("gpu_status:ok", "gpu_failed:0")
+		load.apply()
 	}
 	change := func(line string) func() { return func() { h.Change(line) } }
 	configure := func(line string) func() { return func() { h.Configure(append(settings, line)...) } }
@@ -75,11 +139,12 @@ func TestSoak(t *testing.T) {
 	var early footprint
 	s.Await("gpu:8")
 	for i := range *faults {
-		kind := random.IntN(8)
-		if kind >= 6 && random.IntN(10) > 0 { // an edit takes seconds to settle, so most give way to another fault
-			kind += 2
+		kind := random.IntN(9)
+		if random.IntN(40) == 0 { // an edit takes seconds to settle, so they are few
+			kind = 9 + random.IntN(2)
 		}
-		switch card, call := random.IntN(8), calls[random.IntN(len(calls))]; kind {
+		card = random.IntN(8)
+		switch call := calls[random.IntN(len(calls))]; kind {
 		case 0:
 			suffer(change(fmt.Sprintf("driver hang=%s", call)), change("driver hang="), "gpu_status:hung")
 		case 1:
@@ -100,23 +165,35 @@ func TestSoak(t *testing.T) {
 		case 5:
 			suffer(change(fmt.Sprintf("gpu %d hang=GetSamples", card)), change(fmt.Sprintf("gpu %d hang=", card)), "gpu_failed:1")
 		case 6:
-			suffer(configure("nonsense ="), configure(""), "gpu_status:bad_config")
-		case 7:
-			suffer(configure(fmt.Sprintf("[rename]\nh100 = 'x%d'", i)), configure(""), fmt.Sprintf("gpu.x%d:8", i))
-		case 8:
 			suffer(change(fmt.Sprintf("gpu %d fabric=2", card)), change(fmt.Sprintf("gpu %d fabric=3", card)), "gpu_failed:1")
-		case 9:
+		case 7:
 			suffer(func() {
 				h.LogXid(4, card, 79)
 				s.Await("gpu_failed:1")
 				_ = os.RemoveAll(h.Path("run")) // the sensor may be filling it again already
 			}, func() { h.Run("undrain", "all") }, "gpu_failed:1")
+		case 8:
+			suffer(func() {
+				fill(t, h.Path("run"))
+				h.LogXid(4, card, 79)
+			}, func() {
+				h.Run("undrain", "all")
+				require.NoError(t, syscall.Unmount(h.Path("run"), syscall.MNT_DETACH))
+			}, "gpu_failed:1")
+		case 9:
+			suffer(configure("nonsense ="), configure(""), "gpu_status:bad_config")
+		case 10:
+			suffer(configure(fmt.Sprintf("[rename]\nh100 = 'x%d'", i)), configure(""), fmt.Sprintf("gpu.x%d:8", i))
 		}
 		if i == *faults/5 {
 			early = measure(s.Cmd.Process.Pid)
 		}
 	}
 	require.GreaterOrEqual(t, asked, *requests)
+	require.GreaterOrEqual(t, load.granted, *faults)
+	t.Logf("%d jobs were granted cards, and %d refused", load.granted, load.refused)
+	load.end(len(load.running))
+	s.Await("gpu_free:8")
 	requireFlat(t, fmt.Sprintf("%d requests and %d faults, from the end of the first fifth", asked, *faults), early, measure(s.Cmd.Process.Pid))
 
 	// The faults keep the worker young, so a calm stretch follows in which a leak in it would show.
