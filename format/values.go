@@ -74,7 +74,7 @@ func hasCards(s *sensor.Snapshot) string  { return strconv.Itoa(min(1, len(s.Car
 var values = []value{
 	{
 		name: countName, kind: integer, relop: "<=", consumable: true, always: true, offer: offerCount,
-		unit: "cards", meaning: "The whole (not MIG) cards while each is `free` or `job`, and none is booked under `gpu_per_slot`; else `gpu_free`. Its fraction is the most that is left of a card that holds parts. The `consumable` setting renames it.",
+		unit: "cards", meaning: "Whole cards, not MIG ones. It counts all of them while each is `free` or `job`, and none is booked under `gpu_per_slot`. Otherwise it is `gpu_free`. A fraction is the largest part left on a card that jobs share by fractions. The `consumable` setting renames it.",
 	},
 	{
 		name: PerSlotName, kind: double, relop: "<=", consumable: true, offer: func(o *sensor.Offer) string { return strconv.Itoa(o.PerSlot) },
@@ -186,7 +186,7 @@ var values = []value{
 	},
 	{
 		name: capacityName, kind: restring, relop: "==",
-		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it. Under classic spooling it has `:` for `=`, [as has every value](grid-engine.md#upgrading).",
+		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it. Under classic spooling it has `:` for `=`, [as has every value](migrating.md#from-version-01).",
 	},
 	{
 		name: CardsName, kind: restring, relop: "==", host: describeCards,
@@ -194,7 +194,7 @@ var values = []value{
 	},
 	{
 		name: DrainName, kind: "STRING", relop: "==",
-		meaning: "Never reported, and not requestable. [`drain --host`](monitoring.md#from-the-master) keeps its orders in it.",
+		meaning: "Never reported, and not requestable. [`drain --host`](maintenance.md#from-the-master) keeps its orders in it.",
 	},
 	{
 		name: LockName, kind: "STRING", relop: "==",
