@@ -24,7 +24,7 @@ const maxSummary = 500
 
 // Limits say what is reported.
 type Limits struct {
-	// Warning and Critical are the temperatures in Celsius above which a card is. Nil is no limit.
+	// Warning and Critical are temperature limits in Celsius. Nil is no limit.
 	Warning, Critical *int
 	// IgnoreDrained leaves out a card that an administrator has drained, whatever else is wrong with it.
 	IgnoreDrained bool

@@ -21,11 +21,11 @@ const (
 // of its own, so that a call that blocks costs one thread and one card.
 type card struct {
 	*caller
-	index   int
-	events  *events
-	handle  nvml.Device
-	watched bool
-	stirred atomic.Bool // an event has come since the slow figures were read
+	index    int
+	events   *events
+	handle   nvml.Device
+	watched  bool
+	hadEvent atomic.Bool // an event has come since the slow figures were read
 
 	kept      sensor.Device // the description and the slow figures; a call that fails leaves the last answer standing
 	migKnown  bool
@@ -54,8 +54,8 @@ func (v vitals) failing() (names []string) {
 
 func (c *card) read(o Options) sensor.Device {
 	c.gone, c.reset = false, false
-	stirred := c.stirred.Swap(false)
-	thorough := stirred || c.refreshed.IsZero() || time.Since(c.refreshed) >= o.MaxAge
+	hadEvent := c.hadEvent.Swap(false)
+	thorough := hadEvent || c.refreshed.IsZero() || time.Since(c.refreshed) >= o.MaxAge
 	if thorough {
 		if d, ok := c.open(); !ok {
 			c.refreshed = time.Time{}

@@ -39,7 +39,7 @@ func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Dev
 			l.began = time.Now()
 			options := o
 			if l.late {
-				options.MaxAge = 0 // a short read would let it back in, only for the next long one to fail it
+				options.MaxAge = 0 // a late card is read in full, or it would pass a quick read and fail the next full one
 			}
 			go func(began time.Time) { r.answers <- answer{l, l.card.read(options), time.Since(began)} }(l.began)
 		}

@@ -48,7 +48,7 @@ func (e *events) watch(c *card) bool {
 	e.mu.Lock()
 	e.cards[c.handle] = watched{c, c.kept.UUID}
 	e.mu.Unlock()
-	// With one type that the card lacks, none is registered.
+	// The driver registers no event type at all if the card lacks one of those asked for.
 	supported := get(c.caller, "nvmlDeviceGetSupportedEventTypes", c.handle.GetSupportedEventTypes)
 	known := settled(c.last)
 	types := wantedEvents & *cmp.Or(supported, new(uint64(nvml.EventTypeXidCriticalError)))
@@ -81,7 +81,7 @@ func (e *events) pass(event nvml.EventData) {
 	if !known {
 		return
 	}
-	source.card.stirred.Store(true)
+	source.card.hadEvent.Store(true)
 	switch event.EventType {
 	case nvml.EventTypeXidCriticalError:
 		e.report(source.uuid, int(event.EventData))

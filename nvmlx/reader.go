@@ -8,9 +8,9 @@ import (
 
 // Options say how to take a reading.
 type Options struct {
-	// Patience is how long a card may take before it is left behind.
+	// Patience is the longest that a reading waits for one card.
 	Patience time.Duration
-	// Grain is how coarsely utilisation samples may be merged.
+	// Grain is the longest span into which utilisation samples are merged.
 	Grain time.Duration
 	// MaxAge is how old the figures that change slowly may be, unless an event has come since.
 	MaxAge time.Duration

@@ -62,7 +62,7 @@ var levels = map[nvml.GpuTopologyLevel]sensor.Nearness{
 }
 
 func (c *caller) readNearness(a, b nvml.Device) (n sensor.Nearness) {
-	c.gone = false // that was another pair
+	c.gone = false // an error for one pair says nothing of the next
 	level := get(c, "nvmlDeviceGetTopologyCommonAncestor", func() (nvml.GpuTopologyLevel, nvml.Return) { return a.GetTopologyCommonAncestor(b) })
 	if level != nil {
 		n = levels[*level]

@@ -188,7 +188,7 @@ func (o occupancy) unaccounted(u unit) string {
 		return ""
 	}
 	limit := o.policy.IdleMemory
-	// It may be that of processes of unknown size, or the reserve.
+	// The used memory may belong to processes of unknown size, or be the driver's reserve.
 	if slices.ContainsFunc(u.Processes, func(p Process) bool { return p.Bytes == nil }) || u.Listed && u.Memory.Used == nil {
 		limit = max(limit, o.policy.DesktopMemory)
 	}

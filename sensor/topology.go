@@ -44,7 +44,7 @@ func closest(n int, cards []*Card) (best []*Card) {
 	var bestKept, bestCut int
 	for first := range cards {
 		set, rest := []*Card{cards[first]}, slices.Delete(slices.Clone(cards), first, first+1)
-		pull := make([]int, len(rest)) // of the set on each of the rest
+		pull := make([]int, len(rest)) // how close each remaining card is to the chosen ones
 		for len(set) < n {
 			for i, c := range rest {
 				pull[i] += bond(set[len(set)-1], c)

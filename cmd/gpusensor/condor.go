@@ -80,7 +80,7 @@ func (a *app) discover(cmd *cobra.Command, args []string) error {
 	a.configFlag = flags.Settings
 	h, err := a.host()
 	if err != nil {
-		// Discovery runs once. Listed but withheld, the cards come into service when the file is mended.
+		// Discovery runs only once, so it lists the cards anyway. The monitor withholds them until the file is mended.
 		h.Policy.Problem, h.Policy.Untrusted = err.Error(), true
 	}
 	fmt.Print(htcondor.Discover(h, flags))

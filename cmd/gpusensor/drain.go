@@ -118,7 +118,7 @@ func undrain(h *local.Host, which string) error {
 	}
 	s, _ := h.Snapshot(false)
 	cards, err := findCards(s, which)
-	// A drain outlives its card's stay in the host.
+	// A card that has left the host can still have a drain to end.
 	for key := range drains {
 		if (isAll(which) || sensor.Identity{UUID: key, BusID: key}.Is(which)) &&
 			!slices.ContainsFunc(s.Cards, func(c sensor.Card) bool { return c.Is(key) }) {

@@ -33,7 +33,7 @@ func (a *app) pauseCommand() *cobra.Command {
 			}
 			until := time.Now().Add(time.Duration(length))
 			pause := store.Pause{By: operator(), Until: until}
-			// Either will do: a sensor that does not hear finds the file, and one that does needs none.
+			// The pause holds if either the file is written or the sensor is told.
 			storeErr := store.SavePause(h.Run(), pause)
 			if err := h.Tell(socket.Request{Kind: socket.Pause, Pause: &pause}); err != nil && storeErr != nil {
 				return explainDenial(storeErr)

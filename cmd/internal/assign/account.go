@@ -69,7 +69,7 @@ func onThreadOf(name string, work func() error) error {
 	if err = errors.Join(unix.Setgroups(a.groups), setEffective(syscall.SYS_SETRESGID, a.gid), setEffective(syscall.SYS_SETRESUID, a.uid)); err == nil {
 		err = work()
 	}
-	// The main thread does not end, and is what others see of the process.
+	// The ids are restored because this may be the main thread, which outlives the goroutine.
 	return errors.Join(err, setEffective(syscall.SYS_SETRESUID, 0), setEffective(syscall.SYS_SETRESUID, own))
 }
 

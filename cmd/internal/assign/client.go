@@ -40,8 +40,8 @@ type client struct {
 	task        spool.Task
 	screen      spool.Screen
 	settings    config.Settings
-	settingsErr error // which must not hold up a CPU job
-	// ask is the way to the sensor.
+	settingsErr error // kept for later, because broken settings must not hold up a CPU job
+	// ask sends the application to the sensor.
 	ask func(socket.Applicant) (socket.Reply, error)
 }
 
@@ -58,7 +58,7 @@ func (c *client) askSensor(a socket.Applicant) (socket.Reply, error) {
 // inherit returns what the task's job has been granted already, and reports whether there is no more to ask.
 func (c *client) inherit() (g *spool.Grant, done bool, err error) {
 	g, err = c.task.Granted()
-	// With none, a job that runs its script here began before assignment did.
+	// A task whose job runs here with no grant gets none either: that job started before assignment was turned on.
 	return g, g != nil || err != nil || c.task != c.task.Job() && !c.task.Remote(), err
 }
 
@@ -129,7 +129,7 @@ func (c *client) grantNothing() *spool.Grant {
 		return nil
 	}
 	g := noCards(c.screen)
-	_ = c.task.Grant(g) // it only makes the job a stranger on any card that it takes
+	_ = c.task.Grant(g) // the job can start without it: it only marks the job as a stranger on any card that it uses
 	return &g
 }
 

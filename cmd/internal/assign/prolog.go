@@ -32,7 +32,7 @@ func prolog(src config.Source, dir string, relayed bool) (remarks []string, err 
 	h.Spool = task.Spool.Path
 	c := &client{cell: cell, task: task, settings: h.Settings, settingsErr: settingsErr, screen: NewScreen(gridengine.Complexes{}, h.Report)}
 	if _, done, err := c.inherit(); done {
-		return nil, err // while setup moves a host to shepherd_cmd, it has both
+		return nil, err // a host runs both hooks while setup moves it to shepherd_cmd
 	}
 	c.ask = c.askSensor
 	if h.Running && !h.Latest.Listens {

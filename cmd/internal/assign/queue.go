@@ -107,7 +107,7 @@ type Demand struct {
 	// Waiting is the number of a job for whose sake no shares are offered, if there is one.
 	Waiting string
 	// KeepFor is that job's request, if it needs several cards and so has the whole ones kept too.
-	// Son of Grid Engine would not: it never again reserves for a job that one report's count fell short of.
+	// Son of Grid Engine cannot keep them itself: it never again reserves for a job that one report's count fell short of.
 	KeepFor *sensor.Request
 
 	slicesPart   *float64

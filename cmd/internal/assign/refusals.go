@@ -43,7 +43,7 @@ func (r *Refusals) note(next refusal, run time.Duration) {
 	r.list = slices.DeleteFunc(r.list, func(old refusal) bool { return now.After(old.forgets) })
 	next.runs = firstRuns
 	if at := slices.IndexFunc(r.list, func(old refusal) bool { return old.wish.Text == next.wish.Text }); at >= 0 {
-		// Jobs that were sent together are not one that has come back.
+		// The time doubles only for a request that returns after it was up, not for a second job of the same scheduling run.
 		next.runs = r.list[at].runs
 		if now.After(r.list[at].ends) {
 			next.runs = min(2*next.runs, mostRuns)

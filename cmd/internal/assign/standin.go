@@ -52,9 +52,9 @@ func (s standIn) grant(w Wish) error {
 		return err
 	}
 	settings := s.host.Settings
-	settings.Fence = false // which takes shepherd_cmd
+	settings.Fence = false // a prolog cannot raise a fence
 	err = Grant(s.task, w, s.host.Decide(reading), settings)
-	// Its successor takes no lock, but finds every grant that was stored before it began.
+	// A new sensor takes no lock. If the old one has ended, the new one may have missed this grant.
 	if err == nil && !proc.Exists(s.host.Latest.PID) {
 		err = errors.New("the sensor is being restarted")
 	}

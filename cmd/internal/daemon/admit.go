@@ -124,7 +124,7 @@ func (j *judge) grant(a application) (reply socket.Reply, final bool) {
 		return reply, false
 	case isUnmet:
 		j.refusals.Refuse(a.wish, j.schedulingRun())
-	case !errors.Is(err, fs.ErrNotExist): // which says only that the job has gone
+	case !errors.Is(err, fs.ErrNotExist): // a missing directory means only that the job has gone
 		j.noteTrouble(err.Error())
 	}
 	j.log.Warn("job refused", "job", a.task.Name, "request", a.wish.Text, "reason", err)

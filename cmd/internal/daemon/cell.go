@@ -35,7 +35,7 @@ func (j *judge) spool() store.Dir { return store.Dir{Path: j.origin.Spool, Trust
 // followCell does what is due at each interval on a host that has cards to assign.
 func (j *judge) followCell() {
 	j.server.Admits(j.spool())
-	// One from before this sensor began may have been about the binary that it runs.
+	// A note from before this sensor started is dropped, since the binary evidently runs now.
 	if trouble := spool.TakeTrouble(j.spool()); trouble != "" && j.view != nil {
 		j.refused++
 		j.noteTrouble(trouble)

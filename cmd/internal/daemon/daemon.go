@@ -20,7 +20,7 @@ const (
 	// firstReadingWait stays under the second that execd waits for a reply.
 	firstReadingWait = 800 * time.Millisecond
 	stopWait         = 500 * time.Millisecond
-	// longestReportInterval keeps a stall of execd from passing for its habit.
+	// longestReportInterval keeps one stall of execd from being taken for its usual interval.
 	longestReportInterval = 2 * time.Minute
 )
 

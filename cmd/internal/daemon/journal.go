@@ -47,7 +47,7 @@ type logged struct {
 func newJournal() *journal {
 	j := &journal{
 		lines: make(chan string, backlog), closing: make(chan struct{}), written: make(chan struct{}),
-		status: string(sensor.NoGPU), troubles: map[string]string{}, // a host without cards has nothing to say
+		status: string(sensor.NoGPU), troubles: map[string]string{}, // so that a host without cards logs nothing
 	}
 	j.Logger = slog.New(slog.NewTextHandler(j, nil))
 	go j.deliver()
@@ -152,7 +152,7 @@ func (j *journal) changes(s *sensor.Snapshot) {
 		}
 	}
 	if s.Driver.Status != sensor.OK {
-		return // the status speaks for every card
+		return // the status line covers every card
 	}
 	cards := make(map[string]logged, len(s.Cards))
 	for i := range s.Cards {

@@ -87,7 +87,7 @@ func (j *judge) run(ctx context.Context) {
 
 func (j *judge) step(ctx context.Context) {
 	defer func() {
-		// Whatever has gone wrong, an exit would be worse. The last report expires by itself.
+		// The sensor must not exit, since execd can spin on that. The last report expires by itself.
 		if cause := recover(); cause != nil {
 			j.log.trouble("internal error", fmt.Errorf("%v", cause))
 			j.ticks.Reset(time.Second)
@@ -126,7 +126,7 @@ func (j *judge) tick() {
 	j.log.follow(j.settings)
 
 	run := j.settings.Run()
-	// Any other trouble with the two is reported when they are written.
+	// Other faults of run_dir and the log file are reported when writing fails.
 	j.warning = cmp.Or(local.Distrust("run_dir is not used", run.Make()), local.Distrust("the log goes to syslog", j.settings.CheckLog()))
 	if j.origin.Spool != "" {
 		j.followCell()
@@ -148,7 +148,7 @@ func (j *judge) tick() {
 			}
 		}
 	}
-	if j.view != nil && time.Now().After(j.view.expires) { // replies have said so already; this logs it
+	if j.view != nil && time.Now().After(j.view.expires) { // replies already say hung; this logs it
 		j.decide(overdue(j.settings, j.reading.Bus))
 		j.meter()
 		j.publish()
@@ -183,14 +183,14 @@ func (j *judge) take(result worker.Result) {
 		j.decide(overdue(j.settings, result.Bus))
 	}
 	j.obey()
-	// A failure settles every order, and a reading those that came before it began.
+	// A failed reading answers every order. A good one answers only those that came before it began.
 	settles := func(order socket.Order) bool {
 		status := result.Driver.Status
 		return status != sensor.Starting && (status != sensor.OK || !result.Asked.Before(order.Came))
 	}
 	answerOrders, answerJobs := j.carryOut(settles), j.admit(settles)
 	j.meter()
-	j.publish() // first, so that whoever has an answer finds the report agreeing
+	j.publish() // before the answers, so that a client who has one sees it in the report too
 	answerOrders()
 	answerJobs()
 	j.record()

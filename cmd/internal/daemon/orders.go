@@ -17,7 +17,7 @@ func (j *judge) accept(order socket.Order) {
 	case socket.Pause:
 		j.pause = order.Pause
 		if j.pause == nil {
-			j.log.trouble(unwritable, store.RemovePause(j.settings.Run())) // which record may just have made good
+			j.log.trouble(unwritable, store.RemovePause(j.settings.Run())) // the judge may have stored it again since resume removed it
 		}
 	}
 	j.orders = append(j.orders, order)

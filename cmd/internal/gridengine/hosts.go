@@ -76,7 +76,7 @@ func (c *Cell) CheckManager(toChange bool) error {
 		return fmt.Errorf("%s is not a manager of the cell (qconf -sm lists them)", me.Username)
 	}
 	if toChange {
-		// Adding a manager who is one changes nothing.
+		// This tests the right to make changes, since adding an existing manager changes nothing.
 		if _, err := c.Run("qconf", "-am", me.Username); err != nil && strings.Contains(err.Error(), "denied") {
 			return fmt.Errorf("no manager rights on this host: %w", err)
 		}

@@ -97,7 +97,7 @@ type Prospects struct {
 	HeldBack bool      // by its start time, or by a quota if the scheduler says why jobs wait
 }
 
-var startTime = regexp.MustCompile(`<JB_execution_time>([0-9]{1,10})`) // in seconds, or with further digits in less
+var startTime = regexp.MustCompile(`<JB_execution_time>([0-9]{1,10})`) // the first ten digits are the seconds, also where a fork prints microseconds
 
 // ParseProspects reads the output of qstat -j ID -xml.
 func ParseProspects(text string, now time.Time) Prospects {

@@ -49,7 +49,7 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 	var live []run
 	for _, r := range m.Runs {
 		own := slices.DeleteFunc(slices.Clone(jobs), func(j sensor.Job) bool { return j.ID != r.Job }) // two, beside an earlier attempt's survivor
-		// Of what has ended, the last stretch counts only if it is too short to matter where in it the end lay.
+		// A job that has ended is charged for the time since the last reading only if that time is short.
 		r.advance(s, own, xids, !m.resumed && s.Time.Sub(r.Seen) <= settings.Interval*3/2, settings)
 		if len(own) == 0 {
 			r.CutShort = s.Time.Sub(r.Seen) > 2*settings.Interval

@@ -29,7 +29,7 @@ type Recorder struct {
 	meter   meter
 	ledger  *ledger // nil until what an earlier sensor left has been taken up
 	lock    *os.File
-	waiting time.Time // since when for that sensor to end
+	waiting time.Time // when the wait for an earlier sensor's lock began
 	off     bool
 
 	accountant *accountant // nil until a job has needed it
@@ -104,7 +104,7 @@ func (r *Recorder) prepareSummaries(now time.Time, dir store.Dir) {
 func (r *Recorder) takeLock(settings config.Settings) bool {
 	dir := usageDir(settings)
 	if r.lock == nil && dir.Make() == nil {
-		r.lock, _ = dir.Trust.OpenLock(dir.Join("lock")) // without a disk there is nothing to share
+		r.lock, _ = dir.Trust.OpenLock(dir.Join("lock")) // if state_dir is unusable, no other sensor can be using it
 	}
 	if r.lock == nil {
 		return true

@@ -62,7 +62,7 @@ type Supervisor struct {
 	next     *Request // one that came during a reading
 	asked    time.Time
 	progress time.Time // when a call last returned
-	counted  time.Time // when the bus was
+	counted  time.Time // when the devices on the bus were last counted
 	answered bool      // there has been a result other than starting
 	queued   bool      // the worker had to wait its turn
 

@@ -68,7 +68,6 @@ func Main() {
 	// The library may run nvidia-modprobe, which must not inherit the pipes.
 	syscall.CloseOnExec(requestFD)
 	syscall.CloseOnExec(messageFD)
-	_ = syscall.SetNonblock(requestFD, true) // so that waiting for a request takes no thread, and no handing over
 	// NVML sizes a table by this limit, which Go has raised as far as it goes.
 	if limit := (syscall.Rlimit{}); syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
 		limit.Cur = min(limit.Cur, maxOpenFiles)
@@ -123,7 +122,7 @@ func (w *worker) answer(req Request) message {
 	} else if changed || w.reader.Outdated() {
 		return message{Outdated: true}
 	}
-	// The mark comes before the look at the pause, so that pause cannot miss a worker that missed it.
+	// The hold is taken before the pause is read. Then either this worker sees the pause, or the pause command sees the hold.
 	if w.hold.Renew(req.Run) || !w.admitted {
 		paused := store.Paused(req.Run)
 		w.admitted = paused == nil

@@ -50,7 +50,7 @@ func (c cgroup) deny(dir string, denied []device) error {
 	if !c.v1 {
 		return attachFilter(dir, denied)
 	}
-	// Under a list of what is allowed, a denial does not narrow a rule with a star.
+	// In a cgroup that lists what is allowed, denying one device has no effect on a wildcard rule.
 	list, err := os.ReadFile(filepath.Join(dir, "devices.list"))
 	if err != nil || !strings.HasPrefix(string(list), "a ") {
 		return cmp.Or(err, fmt.Errorf("the cgroup %s allows only listed devices", c.dir))

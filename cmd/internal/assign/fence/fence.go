@@ -53,13 +53,13 @@ func Check(common string) error {
 		return errors.New("this Grid Engine moves each job into a systemd scope of its own")
 	}
 	dir, err := build(os.Getpid(), []device{{cardMajor, 0}})
-	_ = os.Remove(dir) // or else Sweep will
+	_ = os.Remove(dir) // if this fails, Sweep removes it later
 	return err
 }
 
 // Sweep removes the fences that no process is in, and returns how many are left.
 func Sweep() (left int) {
-	own, _ := ownCgroup() // with none, there is no fence
+	own, _ := ownCgroup() // a host without cgroups has no fences to remove
 	entries, _ := os.ReadDir(own.dir)
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), prefix) })
 	for _, entry := range entries {

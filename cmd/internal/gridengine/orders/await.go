@@ -116,7 +116,7 @@ func (g given) outcome(h gridengine.ExecHost) (text string, done bool) {
 
 func (g given) tidy(cell *gridengine.Cell) {
 	if g.order.Undrain {
-		// One that stays does no harm.
+		// An order that cannot be removed does no harm.
 		_ = edit(cell, g.host, func(orders []sensor.Order) ([]sensor.Order, error) { return retire(orders, g.order), nil })
 	}
 }

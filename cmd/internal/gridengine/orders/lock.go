@@ -35,7 +35,7 @@ func Locked(cell *gridengine.Cell, change func(held func() error) error) error {
 	}
 	err = change(held)
 	if holder, _ := valueOf(cell, global, format.LockName); holder == token {
-		_ = set(cell, global, format.LockName, "") // one that stays is taken over
+		_ = set(cell, global, format.LockName, "") // if this fails, the next manager takes the lock over
 	}
 	return err
 }
@@ -50,7 +50,7 @@ func lock(cell *gridengine.Cell, token string) (time.Time, error) {
 			if err := set(cell, global, format.LockName, token); err != nil {
 				return began, err
 			}
-			time.Sleep(20 * retry) // of several that take it over together, the last wins
+			time.Sleep(20 * retry) // if several managers take it over together, the last to write wins
 		} else if _, err := cell.Run("qconf", "-aattr", "exechost", "complex_values", format.LockName+"="+token, global); err != nil {
 			return began, err
 		}

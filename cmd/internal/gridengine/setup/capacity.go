@@ -44,7 +44,7 @@ func (p *planner) capacities(h *host) (due gridengine.Object, kept []string) {
 				h.name, v.Name, limit, v.Value, commandLine("qconf", "-dattr", "exechost", "complex_values", v.Name, h.name)))
 		}
 	}
-	// Or jobs would get round the limit by asking for each slot.
+	// gpu_per_slot gets the same limit, or jobs could get round it by asking per slot.
 	if count, _, _ := strings.Cut(due.Get(p.names.Consumable), "("); less(count, due.Get(format.PerSlotName)) {
 		due = due.With(format.PerSlotName, count)
 	}

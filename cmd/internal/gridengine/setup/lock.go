@@ -26,7 +26,7 @@ func lock(cell *gridengine.Cell, out io.Writer) (unlock func(), err error) {
 	defer notice.Stop()
 	for {
 		var f *os.File
-		// As the admin user's, it can be opened by both who may run setup.
+		// The admin user owns the lock file, so that both that user and root can open it.
 		if err := dir.AsOwner(func() (err error) {
 			f, err = dir.Trust.OpenLock(dir.Join(lockFile))
 			return err
@@ -40,7 +40,7 @@ func lock(cell *gridengine.Cell, out io.Writer) (unlock func(), err error) {
 		held, heldErr := f.Stat()
 		if named, err := os.Stat(f.Name()); err == nil && heldErr == nil && os.SameFile(held, named) {
 			return func() {
-				_ = dir.AsOwner(func() error { return dir.Remove(lockFile) }) // one that stays does no harm
+				_ = dir.AsOwner(func() error { return dir.Remove(lockFile) }) // a leftover lock file does no harm
 				f.Close()
 			}, nil
 		}

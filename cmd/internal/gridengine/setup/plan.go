@@ -70,7 +70,7 @@ func (p *planner) copyOfCell(want values) string {
 		_, ours := format.Lookup(row.Name, p.names.Consumable)
 		return !ours && needed[row.Name].Name == ""
 	})
-	// Only what is read counts, since qconf prints the rest in its own way.
+	// The copy keeps only the columns that are used, since qconf reformats the others.
 	for i, row := range complexes.Rows {
 		complexes.Rows[i].Value = strings.Join(strings.Fields(row.Value)[:gridengine.ColumnUrgency], " ") + " 0"
 	}

@@ -68,7 +68,7 @@ func (r *run) leaveRecords() {
 	if files, _ := filepath.Glob(filepath.Join(path, "*", "*")); len(files) == 0 {
 		for _, h := range hosts {
 			if h.IsDir() {
-				_ = os.Remove(filepath.Join(path, h.Name())) // which, like the next, fails unless it is empty
+				_ = os.Remove(filepath.Join(path, h.Name())) // this and the next fail, as they should, on a folder with records
 			}
 		}
 		if os.Remove(path) == nil {

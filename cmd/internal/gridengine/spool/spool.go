@@ -110,7 +110,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	record, err := store.Load[grantRecord](spool, filepath.Join(dir, grantFile))
 	if record != nil {
 		j.Grant, j.firstGroup, j.since, j.Info = &record.Grant.Grant, record.Group, record.Since, record.Info
-		if len(record.Devices) > 0 { // only then is the process worth telling from a namesake
+		if len(record.Devices) > 0 { // a job with cards is checked against a reused process id
 			j.shepherd = record.Shepherd
 		}
 	}

@@ -30,7 +30,7 @@ func (c *Cell) ExplainJob(number string) ([]string, error) {
 	if len(tasks) == 0 {
 		return []string{fmt.Sprintf("job %s does not wait: it has started (gpusensor job %[1]s shows its cards)", number)}, err
 	}
-	// Of an array's tasks, those that could start tell most.
+	// For an array, the tasks that could start are explained before the held ones.
 	job := tasks[max(slices.IndexFunc(tasks, func(j gridengine.Job) bool { return !strings.ContainsAny(j.State, "hE") }), 0)]
 
 	pointer := "qalter -w p " + number

@@ -58,6 +58,6 @@ func (c *Cell) lostCardMayServe(a ask, h *host) bool {
 			return card.Reported == nil
 		}
 		named := (len(w.Booked) == 0 || w.Booked[card.Model] > 0) && (w.Accepts == nil || w.Accepts(card.Model))
-		return named && h.idle.Offer.ByModel[card.Model] == 0 // or else it has been judged by its twin
+		return named && h.idle.Offer.ByModel[card.Model] == 0 // if the host shows a card of that model, that card has been judged already
 	})
 }
