@@ -95,6 +95,19 @@ func TestRecordedHostStatus(t *testing.T) {
 	require.Equal(t, "ok", hosts[1].Values.Get("gpu_status"))
 }
 
+func TestCopyOfFormatVersion1StandsInForQconf(t *testing.T) {
+	cell := Cell{Common: rig.Copy(t, "../../../testdata/stored/cell-v1"), Timeout: rig.Deadline}
+	rig.Write(t, cell.Common+"/qconf", "#!/bin/sh\necho 'denied: host is not an admin host' >&2; exit 1\n", 0o755)
+	t.Setenv("PATH", cell.Common)
+	complexes, err := cell.Complexes()
+	require.NoError(t, err)
+	require.Equal(t, "gpu gpu INT <= YES JOB 0 0", complexes.Rows.Get("gpu"))
+	scheduler, err := cell.Scheduler()
+	require.NoError(t, err)
+	require.Equal(t, "32", scheduler.Get("max_reservation"))
+	require.Equal(t, "$pe_slots", cell.AllocationRule("smp"))
+}
+
 func FuzzMap(f *testing.F) {
 	f.Add("4(0-1 gpu2[a=b,c] GPU-a0000000:0-3)")
 	f.Add("99999")

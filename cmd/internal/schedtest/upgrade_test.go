@@ -3,6 +3,7 @@
 package schedtest
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -58,6 +59,23 @@ func TestUpgradeFromTheReleaseLosesNothing(t *testing.T) {
 	c.requireNoQueueInError()
 	c.run(binary, "setup", "--undo", "--apply")
 	require.Equal(t, before, c.dump())
+}
+
+func TestDocumentedMoveFromAHandMadeProlog(t *testing.T) {
+	c := newCell(t, "t4x2", "t4x2")
+	prolog := c.dir + "/gpu-prolog"
+	rig.Write(t, prolog, "#!/bin/sh\necho CUDA_VISIBLE_DEVICES=7 >>$SGE_JOB_SPOOL_DIR/environment\n", 0o755)
+	c.addComplex("ngpus ngpus INT <= YES JOB 0 0")
+	c.shell("qconf -mattr exechost complex_values ngpus=2 node1 node2; qconf -mattr queue prolog sgeadmin@" + prolog + " all.q")
+	c.configure(documented(t, "migrating.md", "consumable"), `visible_devices = "index"`)
+	c.setup()
+	require.Equal(t, "7", c.devicesFor("-l", "ngpus=1"))
+
+	c.shell(documented(t, "migrating.md", "qmod -d"))
+	steps, _, _ := strings.Cut(documented(t, "migrating.md", "prolog NONE"), "qrsh")
+	c.shell(strings.ReplaceAll(steps, "gpusensor", rig.Binary))
+	require.Equal(t, []string{"0", "7"}, []string{c.devicesFor("-l", "ngpus=1,h=node1"), c.devicesFor("-l", "ngpus=1,h=node2")})
+	require.Contains(t, c.setup("--assign"), "the prolog "+prolog+" mentions CUDA_VISIBLE_DEVICES")
 }
 
 // Setting SGE_JOB_SPOOL_DIR twice, once behind a newline in a name, lets a submitter point a prolog at any directory.

@@ -29,6 +29,16 @@ func TestFormatVersion1Opens(t *testing.T) {
 	require.Equal(t, "paused by root until 2126-01-02T03:04:05Z", Paused(stored).Driver.Reason)
 }
 
+func TestRunDirOfASensorWithJobsOpens(t *testing.T) {
+	run := Dir{Path: rig.Copy(t, "../../../testdata/stored/cell-v1")}
+	require.Equal(t, []Holding{{
+		Job: "1.1", Grant: sensor.Grant{Devices: []string{rig.UUID(0)}, Booked: map[string]int{"t4": 1}},
+		Info: sensor.JobInfo{Owner: "user1", Name: "train"}, Shepherd: 509, Groups: []uint32{20100}, Since: 89108,
+	}}, Latest(run).Holdings)
+	latch := loadLatches(t, new(Latches), run)[rig.UUID(1)]
+	require.Equal(t, sensor.Latch{Reason: "Xid 79 at 2026-12-26T19:33:04Z", Since: time.Date(2026, 12, 26, 19, 47, 56, 36342148, time.UTC), NextRecord: 1}, latch)
+}
+
 func TestRecordsThatCannotBeTrustedKeepTheCardOut(t *testing.T) {
 	for reason, spoil := range map[string]func(path string){
 		"is damaged":             func(path string) { rig.Write(t, path, "", 0o644) },

@@ -24,6 +24,14 @@ func TestRecordOfFormatVersion1Opens(t *testing.T) {
 	}, want)
 }
 
+func TestRecordWithChoicesOpens(t *testing.T) {
+	r, err := store.Load[record](store.Dir{Path: rig.Copy(t, "../../../../testdata/stored/cell-v1")}, "setup.json")
+	require.NoError(t, err)
+	require.Equal(t, choices{Assign: new(true), Unassigned: []string{"node2.cell.test"}, Rank: "pack", JSV: true}, r.choices)
+	require.Equal(t, "np_load_avg", r.find(schedulerAt("load_formula")).Before)
+	require.True(t, r.added(jsvAddress))
+}
+
 func TestRecordKeepsTheSitesLatestValue(t *testing.T) {
 	var r record
 	at := address{kindHost, "n1", "gpu"}

@@ -73,9 +73,7 @@ func TestJobUnderSystemdIsKnownByScopeAndShepherd(t *testing.T) {
 }
 
 func TestNotesOfFormatVersion1Open(t *testing.T) {
-	dir := store.Dir{Path: t.TempDir()}
-	rig.Write(t, dir.Join(ScreenFile), "1 gpu|gpu.t4 true false =gpu\n", 0o644)
-	rig.Write(t, dir.Join(TroubleFile), "1 it ended with status 127\n", 0o644)
+	dir := store.Dir{Path: rig.Copy(t, "../../../../testdata/stored/cell-v1")}
 	require.Equal(t, &Screen{Names: []string{"gpu", "gpu.t4"}, Defaults: true, Consumable: "gpu"}, LoadScreen(dir))
 	require.Equal(t, "it ended with status 127", TakeTrouble(dir))
 	require.Empty(t, TakeTrouble(dir))
@@ -90,6 +88,15 @@ func TestGrantOfFormatVersion1Opens(t *testing.T) {
 	require.Equal(t, &grantRecord{
 		Grant: Grant{Grant: sensor.Grant{Devices: []string{"GPU-1"}, ShareBytes: 1024, Booked: map[string]int{"a100": 1}}}, Shepherd: shepherd{PID: 42, Started: 7},
 	}, record)
+}
+
+func TestGrantWithPlacesAndOwnerOpens(t *testing.T) {
+	g, err := Task{store.Dir{Path: rig.Copy(t, "../../../../testdata/stored/cell-v1")}, "1.1"}.Granted()
+	require.NoError(t, err)
+	require.Equal(t, &Grant{
+		Grant:  sensor.Grant{Devices: []string{rig.UUID(0)}, Booked: map[string]int{"t4": 1}},
+		Places: []Place{{Index: new(0), Minor: new(3)}}, Info: sensor.JobInfo{Owner: "user1", Name: "train"}, Consumable: "gpu",
+	}, g)
 }
 
 func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
