@@ -42,8 +42,9 @@ func TestParsePlaced(t *testing.T) {
 func TestParseProspects(t *testing.T) {
 	for text, want := range map[string]Prospects{
 		"<JB_execution_time>0</JB_execution_time><JB_reserve>true</JB_reserve>": {Reserves: true},
-		"<JB_execution_time>1800000001<":                                        {HeldBack: true, Start: time.Unix(1800000001, 0)},
-		"<JB_execution_time>1799999999000000<":                                  {},
+		"<JB_execution_time>1800000001</JB_execution_time>":                     {HeldBack: true, Start: time.Unix(1800000001, 0)},
+		"<JB_execution_time>1799999999000000</JB_execution_time>":               {},
+		"<JB_execution_time>2035-01-01T00:00:00.000000</JB_execution_time>":     {HeldBack: true, Start: time.Date(2035, 1, 1, 0, 0, 0, 0, time.Local)},
 		`<MES_message>cannot run because it exceeds limit "user1/////" in rule`: {HeldBack: true},
 	} {
 		require.Equal(t, want, ParseProspects(text, time.Unix(1800000000, 0)), text)

@@ -20,6 +20,8 @@ type Job struct {
 	Owner     string
 	Queues    []string // its hard -q
 	PE        string
+	// MasterQueues is the hard -q for its script alone.
+	MasterQueues []string
 }
 
 // Options returns the job's -l, as it holds for its script, and its -q.
@@ -59,11 +61,12 @@ func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 	}
 	var document struct {
 		Jobs []struct {
-			Number string   `xml:"JB_job_number"`
-			State  string   `xml:"state"`
-			Owner  string   `xml:"JB_owner"`
-			Queues []string `xml:"hard_req_queue"`
-			PE     struct {
+			Number  string   `xml:"JB_job_number"`
+			State   string   `xml:"state"`
+			Owner   string   `xml:"JB_owner"`
+			Queues  []string `xml:"hard_req_queue"`
+			Masterq []string `xml:"master_hard_req_queue"`
+			PE      struct {
 				Name  string `xml:"name,attr"`
 				Range string `xml:",chardata"`
 			} `xml:"requested_pe"`
@@ -76,7 +79,7 @@ func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 		return nil, fmt.Errorf("qstat printed broken XML: %w", err)
 	}
 	for _, j := range document.Jobs {
-		job := Job{Number: j.Number, State: j.State, Owner: j.Owner, Queues: j.Queues, PE: j.PE.Name}
+		job := Job{Number: j.Number, State: j.State, Owner: j.Owner, Queues: j.Queues, MasterQueues: j.Masterq, PE: j.PE.Name}
 		job.SetRange(j.PE.Range)
 		for scope, requests := range [][]request{GlobalScope: j.Global, MasterScope: j.Master, SlaveScope: j.Slave} {
 			for _, r := range requests {
@@ -97,16 +100,13 @@ type Prospects struct {
 	HeldBack bool      // by its start time, or by a quota if the scheduler says why jobs wait
 }
 
-var startTime = regexp.MustCompile(`<JB_execution_time>([0-9]{1,10})`) // the first ten digits are the seconds, also where a fork prints microseconds
-
 // ParseProspects reads the output of qstat -j ID -xml.
 func ParseProspects(text string, now time.Time) Prospects {
 	p := Prospects{Reserves: strings.Contains(text, "<JB_reserve>true<"), HeldBack: strings.Contains(text, "<MES_message>cannot run because it exceeds limit")}
-	if match := startTime.FindStringSubmatch(text); match != nil {
-		seconds, _ := strconv.ParseInt(match[1], 10, 64) // the pattern admits only numbers that fit
-		if seconds > now.Unix() {
-			p.Start, p.HeldBack = time.Unix(seconds, 0), true
-		}
+	var stamp string
+	_ = element(text, "JB_execution_time").Decode(&stamp) // a job with none may start at once
+	if start := parseStamp(stamp); start.After(now) {
+		p.Start, p.HeldBack = start, true
 	}
 	return p
 }
@@ -127,4 +127,14 @@ func ParseTime(text string) (d time.Duration) {
 		d = 60*d + time.Duration(n)*time.Second
 	}
 	return d
+}
+
+// parseStamp reads a moment in the forms that the forks print: a local date and time, or a count whose first ten digits are seconds.
+// Anything else is the start of 1970.
+func parseStamp(text string) time.Time {
+	if moment, err := time.ParseInLocation("2006-01-02T15:04:05", text, time.Local); err == nil {
+		return moment
+	}
+	seconds, _ := strconv.ParseInt(text[:min(len(text), 10)], 10, 64)
+	return time.Unix(seconds, 0)
 }

@@ -147,9 +147,7 @@ func ParsePlaced(text string) (jobs []Placed, err error) {
 		name := row.Number + "." + cmp.Or(values.Get("taskid"), "1")
 		at := slices.IndexFunc(jobs, func(j Placed) bool { return j.Name == name })
 		if at < 0 {
-			stamp := values.Get("start_time")                       // the first ten digits are the seconds, also where a fork prints microseconds
-			started, _ := strconv.Atoi(stamp[:min(len(stamp), 10)]) // a fork that prints a date leaves all equal
-			at, jobs = len(jobs), append(jobs, Placed{Name: name, Started: started})
+			at, jobs = len(jobs), append(jobs, Placed{Name: name, Started: int(parseStamp(values.Get("start_time")).Unix())})
 		}
 		if values.Get("pe_master") == "MASTER" {
 			jobs[at].Master = true

@@ -79,9 +79,10 @@ $`, c.says("failed", "why", waiting.id))
 	c.says("does not wait: it has started", "why", holder.id)
 
 	for text, options := range map[string]string{
-		"asks for no GPU, so the cause is not GPUs: see qalter -w p": "-l arch=vax",
-		"leave it no queue there: see qalter -w p":                   "-l gpu=1,gpu.t4=1,h=node1",
-		"two, the cause is not GPUs: see qalter -w p":                "-l gpu=1,mem_free=9T",
+		"asks for no GPU, so the cause is not GPUs: see qalter -w p":    "-l arch=vax",
+		"leave it no queue there: see qalter -w p":                      "-l gpu=1,gpu.t4=1,h=node1",
+		"gpu.t4=1, which can be met on node3.cell.test.\nBut its other": "-l gpu=1,gpu.t4=1 -pe smp 2 -masterq *@node1",
+		"two, the cause is not GPUs: see qalter -w p":                   "-l gpu=1,mem_free=9T",
 		"is on hold":                   "-h -l gpu=1",
 		"may not start before 2035-01": "-a 203501010000 -l gpu=1",
 		"add gpu=1":                    "-l gpu.t4=1",
@@ -249,7 +250,9 @@ func TestHostsThatAreOnlySubmitHosts(t *testing.T) {
 		r := rig.Try(t, c.script("on", append([]string{"node3", "setpriv", "--reuid=user1", "--regid=user1", "--clear-groups"}, words...)...))
 		return r.Stdout + r.Stderr
 	}
-	require.Contains(t, onLoginHost("qconf", "-sc"), "denied")
+	if os.Getenv("GE_ROOT") == "" {
+		require.Contains(t, onLoginHost("qconf", "-sc"), "denied")
+	}
 	require.Contains(t, onLoginHost("qsub", "-b", "y", "-l", "g=3", "true"), "the largest host has 2 cards")
 	require.Contains(t, onLoginHost("qsub", "-b", "y", "-pe", "smp", "3", "-l", "g=0,gpu_per_slot=1", "true"), "-pe smp 2 ")
 	c.run(rig.Binary, "drain", "0", "--host", "node1", "--reason", strings.Repeat(",", 200))

@@ -153,6 +153,9 @@ func (c *Cell) examineAll(job gridengine.Job, a ask, candidates []*host) (f *cau
 		return f, 0, nil
 	}
 	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), c.isOurs)
+	if len(job.MasterQueues) > 0 && !a.spreads() {
+		job.Queues = job.MasterQueues
+	}
 	up := max(slices.IndexFunc(candidates, func(h *host) bool { return !h.Unheard }), 0)
 	names, err := c.scheduler.Select(c.scheduler.WithoutLoads(job, candidates[up].Name))
 	for _, h := range candidates {
