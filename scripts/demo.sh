@@ -6,11 +6,13 @@ binary=$(readlink -f "$1")
 dir=$(mktemp -d)
 sleep 60 &
 stranger=$!
-trap 'kill $stranger; rm -rf "$dir"' EXIT
+timeout 60 sh -c "echo \$\$ >'$dir/job.pid'; exec sleep 60" &
+shepherd=$!
+trap 'kill $stranger $shepherd; rm -rf "$dir"' EXIT
 "$here/simulate.sh" "$here/../testdata/hosts/mixed" "$dir"
 cd "$dir"
-printf '%s\n' "gpu 1 compute=$stranger:30000" 'gpu 2 remap_pending=1' >>host
-printf '%s\n' 'per_device = false' 'interval = "250ms"' 'idle_after = "2s"' "records_dir = \"$dir/records\"" >>gpusensor.toml
+printf '%s\n' "gpu 3 compute=$stranger:30000" "gpu 1 compute=$(<job.pid):6144 util=95 period_ms=2500 duty=60 busy_watts=90" >>host
+printf '%s\n' 'interval = "250ms"' 'idle_after = "2s"' "records_dir = \"$dir/records\"" >>gpusensor.toml
 export GPUSENSOR_CONFIG=$dir/gpusensor.toml HOST=node1
 
 run() {
@@ -18,19 +20,33 @@ run() {
 	"$binary" "$@"
 }
 
-echo "This host is SIMULATED: a fake NVML library supplies every figure below."
-run show
-printf '\n$ echo | gpusensor   # what Grid Engine is told, without the per-card values\n'
-echo | "$binary"
+# in_cell runs a command with a stand-in for qhost, which repeats the sensor's report.
+in_cell() {
+	mkdir -p sge/default/common bin
+	touch sge/default/common/act_qmaster
+	printf '#!/bin/sh\ncat qhost.xml\n' >bin/qhost
+	chmod +x bin/qhost
+	{
+		echo '<qhost><host name="node1">'
+		sed -En 's|^node1:([^:]*):(.*)|<resourcevalue name="\1" dominance="hl">\2</resourcevalue>|p' report
+		echo '<queue name="all.q"><queuevalue name="slots">8</queuevalue></queue></host></qhost>'
+	} >qhost.xml
+	SGE_ROOT=$dir/sge PATH=$dir/bin:$PATH "$@"
+}
 
-printf '\nA simulated job now holds two cards for 6 s, and works on one in bursts.\n'
-printf '%s\n' 'gpu 1 compute= used=6144 util=95 period_ms=2500 duty=60 busy_watts=90' >>host
+echo "All of this is SIMULATED: the cards, the scheduler, and a job that holds two cards for 6 s and works on one."
 mkdir -p records/node2 active_jobs/4711.1
-printf '%s\n' job_owner=user1 job_name=train.sh acct_project=vision >active_jobs/4711.1/config
+printf '%s\n' job_owner=user1 job_name=train.sh acct_project=vision add_grp_id=0 >active_jobs/4711.1/config
+echo $shepherd >active_jobs/4711.1/pid
 cards=$("$binary" show --format csv --no-header | cut -d, -f6 | sed -n '1,2s/.*/"&"/p' | paste -sd,)
 echo "{\"version\": 1, \"data\": {\"devices\": [$cards]}}" >active_jobs/4711.1/gpusensor.grant
 chmod -R go-w .
-{ sleep 6; rm -r active_jobs/4711.1; sleep 1; } | timeout 30 "$binary"
+{ sleep 3; echo; sleep 3; rm -r active_jobs/4711.1; sleep 1; } | timeout 30 "$binary" >report &
+sleep 4
+run show
+in_cell run cluster
+in_cell run cluster --free
+wait $!
 run job 4711
 
 printf '\nAnother host has these made-up records from the last week.\n'

@@ -97,6 +97,7 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 	profile, isProfile := format.ProfileIn(res.Name)
 	_, hasModel := host.ByModel[model]
 	_, hasProfile := host.ByProfile[profile]
+	ours := isProfile || isModel && hasModel || format.SurelyModel(res.Name)
 	n := math.Round(amount)
 	whole := math.Abs(amount-n) <= tolerance && n >= 1 && n <= mostCards
 	part := !whole && amount > 0 && amount < 1 && settings.Policy.Share
@@ -121,7 +122,7 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 		w.Part = max(w.Part, amount)
 	case counts && roundUp:
 		w.take(int(math.Ceil(amount)), sensor.Inexact)
-	case !counts && (res.Consumable == 0 || !isProfile && !(isModel && hasModel) && !format.SurelyModel(res.Name)):
+	case !counts && (res.Consumable == 0 || !ours):
 		return false, nil // it may be some complex of the site's
 	case !counts && res.Default && !hasModel && !hasProfile:
 		return false, nil // a default is debited only where there is something to debit

@@ -170,7 +170,7 @@ func TestSitesHooksAndConsumableAreKept(t *testing.T) {
 	c.addComplex("ngpus ng INT <= YES YES 0 0")
 	prolog, wrapper := c.dir+"/site-prolog", c.dir+"/site-shepherd"
 	rig.Write(t, prolog, "#!/bin/sh\necho \"site prolog as $(id -un) with $CUDA_VISIBLE_DEVICES\"\nexit ${OUTCOME:-0}\n", 0o755)
-	rig.Write(t, wrapper, "#!/bin/sh -p\necho WRAPPED=${0##*/} >>environment\nexec /usr/lib/gridengine/sge_shepherd -bg\n", 0o755)
+	rig.Write(t, wrapper, "#!/bin/sh -p\necho WRAPPED=${0##*/} >>environment\nexec "+c.program("sge_shepherd")+" -bg\n", 0o755)
 	c.edit("global", "s|^prolog.*|prolog "+prolog+"|; s|^shepherd_cmd.*|shepherd_cmd "+wrapper+"|; s/^load_report_time.*/load_report_time 00:00:02/")
 	before := c.dump()
 	require.Contains(t, c.setup("--assign"), "warning: the prolog "+prolog+" mentions CUDA_VISIBLE_DEVICES")

@@ -18,6 +18,9 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
+// onOCS is set by the build tag ocs.
+var onOCS bool
+
 // tool returns a path among what scripts/install-tools.sh has installed.
 func tool(t *testing.T, name string) string {
 	t.Helper()
@@ -101,6 +104,12 @@ func (c *cell) on(node string, words ...string) string {
 func (c *cell) shell(script string) string {
 	c.t.Helper()
 	return c.run("bash", "-ec", script)
+}
+
+// program returns the path of one of the scheduler's programs.
+func (c *cell) program(name string) string {
+	c.t.Helper()
+	return strings.TrimSpace(c.shell("command -v " + name))
 }
 
 func (c *cell) setup(flags ...string) string {

@@ -30,7 +30,7 @@ func TestFirstPlanShowsAllThatWillHappen(t *testing.T) {
 
 	done := c.setup("--assign", "--jsv", "--rank", "pack")
 	require.Contains(t, done, "node2.cell.test keeps your capacity gpu=6, though its cards come to 8")
-	require.Regexp(t, `complex_values +gpu=6,.*gpu_per_slot=6,`, c.dump())
+	require.Regexp(t, `complex_values +(slots=\d+,)?gpu=6,.*gpu_per_slot=6,`, c.dump())
 	require.Contains(t, c.run(rig.Binary, "doctor"), "note: node2.cell.test keeps your capacity gpu=6")
 	require.Contains(t, done, "node1.cell.test: gpu 0 (p400) is much weaker than the rtx4080super beside it")
 	require.Contains(t, done, "node2.cell.test: gpu 7 (h100) drives a display")

@@ -53,7 +53,9 @@ func TestHostThatCannotAdmitIsPassedOver(t *testing.T) {
 	j, cpu := c.submit("-l", "gpu=1"), c.submit("-l", "h=node1")
 	require.Equal(t, "node2", j.started().node)
 	require.Len(t, j.refusals(), 1)
-	require.Contains(t, j.refusals()[0], "neither submit nor admin host")
+	if !onOCS { // whose qstat aborts without a word when it is denied
+		require.Contains(t, j.refusals()[0], "neither submit nor admin host")
+	}
 	cpu.started()
 	require.Empty(t, cpu.refusals())
 	c.awaitValue("node1", "gpu.0.state=free")

@@ -42,11 +42,11 @@ func TestSessionsFindTheirCards(t *testing.T) {
 	c.setup("--assign")
 	c.installProfile()
 	c.submit("-l", "gpu=1").started()
-	show := `echo "has [${CUDA_VISIBLE_DEVICES-unset}] [$SGE_HGR_gpu] $NVIDIA_VISIBLE_DEVICES"`
+	show := `echo "has [${CUDA_VISIBLE_DEVICES-unset}] [$SGE_GPU] $NVIDIA_VISIBLE_DEVICES"`
 	pair := uuid(1) + "," + uuid(2)
 
 	for client, want := range map[string]string{
-		"qlogin -l gpu=2": "[" + pair + "] [1 2] " + pair,
+		"qlogin -l gpu=2": "[" + pair + "] [1,2] " + pair,
 		"qrsh -l gpu=1":   "[" + uuid(1) + "] [1] " + uuid(1),
 		"qlogin":          "[] [] void",
 	} {
@@ -55,10 +55,10 @@ func TestSessionsFindTheirCards(t *testing.T) {
 	}
 
 	c.awaitValue("node1", "gpu_free=7")
-	output := c.session("qlogin -l gpu=2", `unset SGE_GPU SGE_HGR_gpu
-		tcsh -fc 'source /etc/profile.d/gpusensor.csh; echo "csh has $SGE_HGR_gpu"'
+	output := c.session("qlogin -l gpu=2", `unset SGE_GPU
+		tcsh -fc 'source /etc/profile.d/gpusensor.csh; echo "csh has $SGE_GPU"'
 		setsid -f sh -c 'sleep 1; GPUSENSOR_IDS=index gpusensor env' | sed 's/^/an orphan: /'`)
-	require.Contains(t, output, "csh has 1 2\n")
+	require.Contains(t, output, "csh has 1,2\n")
 	require.Contains(t, output, "an orphan: export CUDA_VISIBLE_DEVICES='1,2'\n", "its group tells its job")
 
 	outside := c.script("on", "node1", "setpriv", "--reuid=user1", "--regid=user1", "--init-groups", "bash", "-lc", "gpusensor env; "+show)
@@ -84,8 +84,12 @@ func TestJobGetsOtherProgramsVariablesAndTheRightCardsTogether(t *testing.T) {
 		return before
 	}
 	bridged := uuid(0) + "," + uuid(2)
-	require.Equal(t, strings.Repeat(bridged+"|", 4)+"0,2|0 2", variables("gpu=2", "GPUSENSOR_SHARE_BYTES=1"))
-	require.Equal(t, "0,2|0,2|0,2|"+bridged+"|0,2|0 2", variables("gpu=2", "GPUSENSOR_IDS=index"))
+	granted := "0 2"
+	if onOCS {
+		granted = "2.000000"
+	}
+	require.Equal(t, strings.Repeat(bridged+"|", 4)+"0,2|"+granted, variables("gpu=2", "GPUSENSOR_SHARE_BYTES=1"))
+	require.Equal(t, "0,2|0,2|0,2|"+bridged+"|0,2|"+granted, variables("gpu=2", "GPUSENSOR_IDS=index"))
 	require.Contains(t, variables("gpu=1", "GPUSENSOR_IDS=minor"), `gpusensor: GPUSENSOR_IDS="minor" is ignored: it can be index or uuid`)
 	require.Equal(t, "|||void||", variables("h_rt=600", "GPUSENSOR_SHARE_BYTES=1"))
 	for _, request := range []string{"gpu=1", "h_rt=600"} {

@@ -65,7 +65,7 @@ func TestSetupFromBareCellToUndo(t *testing.T) {
 	require.Equal(t, []string{"#   + gpu.l40s gpu.l40s INT <= YES JOB 0 0"}, linesWith(grown, "#   "))
 	commands := linesWith(grown, "qconf -")
 	require.Len(t, commands, 3, "a note, the complex, and the one host")
-	require.Regexp(t, `^qconf -rattr exechost complex_values licence=3,gpu=3,.*,gpu.l40s=1 node2.cell.test$`, commands[2])
+	require.Regexp(t, `^qconf -rattr exechost complex_values (slots=\d+,)?licence=3,gpu=3,.*,gpu.l40s=1 node2.cell.test$`, commands[2])
 	require.NotContains(t, commands[2], "gpu_model")
 
 	c.setup("--rank", "pack", "--assign")
@@ -218,7 +218,7 @@ func TestInterruptedSetupCanBeRepeatedOrUndone(t *testing.T) {
 	before := c.dump()
 	// This qconf kills its caller after each change that it has not made before.
 	rig.Write(t, c.dir+"/killer/qconf", `#!/bin/sh
-/usr/lib/gridengine/qconf "$@" || exit
+`+c.program("qconf")+` "$@" || exit
 mark=$CELL_DIR/killed.$({ echo "$1"; cat "$2" || echo "$*"; } 2>/dev/null | cksum | tr -d ' ')
 case $1 in -[MA]*|-[md]attr|-dconf) [ -e $mark ] || { touch $mark; kill -9 $PPID; } ;; esac`, 0o755)
 	repeat := func(flags string) (runs int) {
@@ -247,7 +247,7 @@ func TestUndoKeepsWhatTheSiteChangedSince(t *testing.T) {
 	c.edit("global", "s|^load_sensor.*|&,/bin/later|")
 	c.edit("scheduler", "s/^load_formula.*/load_formula load_avg/")
 	require.Contains(t, c.run(rig.Binary, "setup", "--undo", "--apply"), "kept, as it has been changed since")
-	require.Regexp(t, `(?s)\ngpu +g .*load_formula +load_avg\n.*load_sensor +/bin/later\n.*complex_values +gpu=1,slots=9\n`, c.dump())
+	require.Regexp(t, `(?s)\ngpu +g .*load_formula +load_avg\n.*load_sensor +/bin/later\n.*complex_values +(gpu=1,slots=9|slots=9,gpu=1)\n`, c.dump())
 }
 
 func TestRankingLeavesAnotherSensorsGPUsAlone(t *testing.T) {

@@ -82,7 +82,7 @@ $`, c.says("failed", "why", waiting.id))
 		"asks for no GPU, so the cause is not GPUs: see qalter -w p":    "-l arch=vax",
 		"leave it no queue there: see qalter -w p":                      "-l gpu=1,gpu.t4=1,h=node1",
 		"gpu.t4=1, which can be met on node3.cell.test.\nBut its other": "-l gpu=1,gpu.t4=1 -pe smp 2 -masterq *@node1",
-		"two, the cause is not GPUs: see qalter -w p":                   "-l gpu=1,mem_free=9T",
+		"two, the cause is not GPUs: see qalter -w p":                   "-l gpu=1,mem_free=9000G",
 		"is on hold":                   "-h -l gpu=1",
 		"may not start before 2035-01": "-a 203501010000 -l gpu=1",
 		"add gpu=1":                    "-l gpu.t4=1",
@@ -112,6 +112,7 @@ func TestWhyNamesTheLastRefusal(t *testing.T) {
 	c.setup("--assign")
 	holder := c.submit("-l", "gpu=1,gpu.a100=1")
 	holder.started()
+	c.awaitValue("node1", "gpu.0.state=job")
 	// The scheduler sees three free cards and one of 80 GB, and cannot tell that it is only one.
 	refused := c.submit("-l", "gpu=2,gpu_mem=80g")
 	require.Contains(t, c.says("  last refusal  requeued from node1.cell.test: the job needs 2", "why", refused.id), "1 card by user1")
@@ -250,7 +251,7 @@ func TestHostsThatAreOnlySubmitHosts(t *testing.T) {
 		r := rig.Try(t, c.script("on", append([]string{"node3", "setpriv", "--reuid=user1", "--regid=user1", "--clear-groups"}, words...)...))
 		return r.Stdout + r.Stderr
 	}
-	if os.Getenv("GE_ROOT") == "" {
+	if !onOCS {
 		require.Contains(t, onLoginHost("qconf", "-sc"), "denied")
 	}
 	require.Contains(t, onLoginHost("qsub", "-b", "y", "-l", "g=3", "true"), "the largest host has 2 cards")

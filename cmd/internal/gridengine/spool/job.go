@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -148,7 +149,8 @@ func (t Task) Interactive() bool { return t.Config("qrsh_control_port") != "" }
 // Slots returns how many slots the job has on this host, and whether it has any on another.
 func (t Task) Slots() (slots int, spread bool, err error) {
 	if t.Remote() {
-		return max(parseNumber(t.Config("host_slots")), 1), true, nil
+		// Open Cluster Scheduler leaves a task's host_slots at 0.
+		return cmp.Or(parseNumber(t.Config("host_slots")), parseNumber(t.Config("pe_slots")), 1), true, nil
 	}
 	data, err := t.Spool.Read(t.Job().file("pe_hostfile"), maxFileSize)
 	slots, spread = parseSlots(string(data))

@@ -105,6 +105,17 @@ func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
 	require.True(t, spread)
 }
 
+func TestRemoteTaskKnowsItsSlotsOnEitherFork(t *testing.T) {
+	for config, want := range map[string]int{"pe_slots=8\nhost_slots=3\n": 3, "pe_slots=2\nhost_slots=0\n": 2, "": 1} {
+		task := Task{store.Dir{Path: t.TempDir()}, "1.1/1.node2"}
+		rig.Write(t, task.Path()+"/config", config, 0o644)
+		slots, spread, err := task.Slots()
+		require.NoError(t, err)
+		require.True(t, spread)
+		require.Equal(t, want, slots, config)
+	}
+}
+
 func TestConfigValueThatIsContradictedIsUnknown(t *testing.T) {
 	config := []byte("stderr_path=e\njob_owner=user2\njob_owner=user1\ncwd=/a\ncwd=/a\n")
 	require.Equal(t, []string{"e", "", "/a"}, []string{configValue(config, "stderr_path"), configValue(config, "job_owner"), configValue(config, "cwd")})
