@@ -14,6 +14,8 @@ import (
 	"gpusensor/cmd/internal/rig"
 )
 
+func init() { onOCS = true }
+
 // onEachHost prints what a task gets on each of the job's hosts.
 const onEachHost = `for host in $(cut -d' ' -f1 $PE_HOSTFILE); do
 	$SGE_BINARY_PATH/qrsh -inherit -V $host 'echo "task $(hostname) [$CUDA_VISIBLE_DEVICES] [$SGE_HGR_gpu]"'

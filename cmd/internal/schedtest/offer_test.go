@@ -53,7 +53,7 @@ func TestHostThatCannotAdmitIsPassedOver(t *testing.T) {
 	j, cpu := c.submit("-l", "gpu=1"), c.submit("-l", "h=node1")
 	require.Equal(t, "node2", j.started().node)
 	require.Len(t, j.refusals(), 1)
-	if !onOCS { // whose qstat aborts without a word when it is denied
+	if !onOCS { // whose qstat crashes when it is denied
 		require.Contains(t, j.refusals()[0], "neither submit nor admin host")
 	}
 	cpu.started()
