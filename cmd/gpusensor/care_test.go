@@ -30,8 +30,9 @@ func TestCommandsUseTheRunningSensor(t *testing.T) {
 	h.Change("gpu 1 lost=1\ndriver trace=1")
 	require.Contains(t, h.Run("show"), "from the running sensor")
 	require.Contains(t, h.Run("show", "--format", "json"), `"source":"sensor","status":"ok"`)
-	require.NoFileExists(t, h.Path("host.calls"))
+	require.NotContains(t, rig.Read(h.Path("host.calls")), "nvmlInit") // the sensor's waits for events go on
 	require.Contains(t, h.Run("show", "--format", "json", "--probe"), `"source":"probe","status":"degraded"`)
+	require.Contains(t, rig.Read(h.Path("host.calls")), "nvmlInit")
 
 	s.Quit()
 	require.Contains(t, h.Try("check").Stdout, "(probe)", "the snapshot of a sensor that has ended")
