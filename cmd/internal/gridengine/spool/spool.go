@@ -53,6 +53,7 @@ func (s shepherd) alive() bool {
 type job struct {
 	sensor.Job
 	shepherd   shepherd
+	tasks      []int // the shepherds of its script and its tasks on this host
 	firstGroup uint32
 	since      uint64
 	changed    time.Time // of its directory, if that is all that has to be watched
@@ -106,7 +107,8 @@ func unlessGone(err error) error {
 
 func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 	dir := filepath.Join(jobsDir, id)
-	j := job{Job: sensor.Job{ID: id}, shepherd: shepherd{PID: readNumber(spool, dir, "pid")}}
+	pid := readNumber(spool, dir, "pid")
+	j := job{Job: sensor.Job{ID: id}, shepherd: shepherd{PID: pid}}
 	record, err := store.Load[grantRecord](spool, filepath.Join(dir, grantFile))
 	if record != nil {
 		j.Grant, j.firstGroup, j.since, j.Info = &record.Grant.Grant, record.Group, record.Since, record.Info
@@ -114,7 +116,7 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 			j.shepherd = record.Shepherd
 		}
 	}
-	j.addTask(spool, dir)
+	j.addTask(spool, dir, pid)
 
 	// Each task of a parallel job has a directory and a group of its own.
 	entries, listErr := spool.List(dir)
@@ -126,8 +128,8 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 		}
 		if task := filepath.Join(dir, entry.Name()); entry.IsDir() {
 			settled = false
-			if (shepherd{PID: readNumber(spool, task, "pid")}).alive() {
-				j.addTask(spool, task)
+			if s := (shepherd{PID: readNumber(spool, task, "pid")}); s.alive() {
+				j.addTask(spool, task, s.PID)
 			}
 		}
 	}
@@ -138,7 +140,10 @@ func readJob(spool store.Dir, id string, changed time.Time) (job, error) {
 }
 
 // addTask notes how to tell a task's processes. While that is not known they are strangers, which errs on the safe side.
-func (j *job) addTask(spool store.Dir, dir string) {
+func (j *job) addTask(spool store.Dir, dir string, pid int) {
+	if pid > 0 {
+		j.tasks = append(j.tasks, pid)
+	}
 	gid := readNumber(spool, dir, "addgrpid")
 	if gid > 0 {
 		j.Groups = append(j.Groups, uint32(gid))
@@ -154,7 +159,7 @@ func (j *job) addTask(spool store.Dir, dir string) {
 	if configValue(config, "add_grp_id") != "0" {
 		return
 	}
-	if pid := readNumber(spool, dir, "pid"); pid > 0 {
+	if pid > 0 {
 		j.Shepherds = append(j.Shepherds, pid)
 	}
 	if scope := configValue(config, "systemd_scope"); scope != "" && configValue(config, "enable_systemd") == "1" {

@@ -2,8 +2,10 @@ package spool
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -61,6 +63,39 @@ func TestGrantStandsInMemoryWhenItsFileIsLost(t *testing.T) {
 	require.Empty(t, jobs)
 	require.Error(t, task.Grant(Grant{Grant: grant}))
 	require.NoDirExists(t, task.Path(), "a late grant does not bring a job back")
+}
+
+func TestOrphanIsFoundThoughALaterJobHasItsGroup(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a process a group")
+	}
+	const group = 64999
+	start := func() (*exec.Cmd, uint64) {
+		time.Sleep(20 * time.Millisecond) // start times are counted in hundredths of a second
+		cmd := rig.Command(t, "sleep", "600")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Groups: []uint32{group}}}
+		require.NoError(t, cmd.Start())
+		stat, _ := proc.ReadStat(cmd.Process.Pid)
+		return cmd, stat.Started
+	}
+	orphan, since := start()
+	later, _ := start()
+	task := Task{store.Dir{Path: t.TempDir()}, "8.1"}
+	rig.Write(t, task.Path()+"/pid", strconv.Itoa(later.Process.Pid), 0o644)
+	rig.Write(t, task.Path()+"/addgrpid", strconv.Itoa(group), 0o644)
+
+	var r Reader
+	r.Recall([]store.Holding{{Job: "7.1", Grant: sensor.Grant{Devices: []string{"GPU-1"}}, Groups: []uint32{group}, Since: since}})
+	jobs, err := r.Jobs(task.Spool)
+	require.NoError(t, err)
+	require.Len(t, jobs, 2)
+	require.Equal(t, orphan.Process.Pid, jobs[1].Survivor)
+
+	require.NoError(t, orphan.Process.Kill())
+	require.Error(t, orphan.Wait())
+	jobs, err = r.Jobs(task.Spool)
+	require.NoError(t, err)
+	require.Len(t, jobs, 1, "the later job's process holds no card")
 }
 
 func TestJobUnderSystemdIsKnownByScopeAndShepherd(t *testing.T) {

@@ -96,17 +96,24 @@ func (h *holding) findSurvivors(live []job) {
 	if len(h.survivors) > 0 {
 		return
 	}
-	// execd gives a group out again, so one can be an older job's as well as a later one's.
-	groups := slices.DeleteFunc(slices.Clone(h.Groups), func(gid uint32) bool {
-		return slices.ContainsFunc(live, func(j job) bool { return slices.Contains(j.Groups, gid) })
-	})
-	// A requeued job has the same scope again.
-	scopes := slices.DeleteFunc(slices.Clone(h.Scopes), func(scope string) bool {
-		return slices.ContainsFunc(live, func(j job) bool { return slices.Contains(j.Scopes, scope) })
-	})
-	for _, pid := range proc.Find(groups, scopes) {
-		if stat, ok := proc.ReadStat(pid); ok && !stat.Zombie && stat.Started >= h.Since {
-			h.survivors = append(h.survivors, shepherd{pid, stat.Started})
+	for _, pid := range proc.Find(h.Groups, h.Scopes) {
+		stat, ok := proc.ReadStat(pid)
+		process := shepherd{pid, stat.Started}
+		if ok && !stat.Zombie && stat.Started >= h.Since && !slices.ContainsFunc(live, func(j job) bool { return j.mayOwn(process) }) {
+			h.survivors = append(h.survivors, process)
 		}
 	}
+}
+
+// mayOwn goes by age as well, since execd gives a group out again, at once after a restart, and a requeued job has the same scope.
+func (j job) mayOwn(process shepherd) bool {
+	_, groups := proc.Credentials(process.PID)
+	sameGroup := slices.ContainsFunc(groups, func(gid uint32) bool { return slices.Contains(j.Groups, gid) })
+	if !sameGroup && !slices.Contains(j.Scopes, proc.Scope(process.PID)) {
+		return false
+	}
+	return slices.ContainsFunc(j.tasks, func(pid int) bool {
+		stat, _ := proc.ReadStat(pid)
+		return stat.Started <= process.Started
+	})
 }
