@@ -12,8 +12,14 @@ import (
 	"gpusensor/sensor"
 )
 
-// queueRest is how much longer than a look at the pending jobs took the next one is put off, since in a large cell they are many.
-const queueRest = 100
+// queueRest is how long the next look at the pending jobs is put off. In a large cell they are many, and a look is a burden
+// on qmaster. A slow look at a few was only a bad moment, and must not leave cards kept for a job that has long gone.
+func queueRest(took time.Duration, jobs int, err error) time.Duration {
+	if err == nil && jobs < 100 {
+		return 10 * took
+	}
+	return 100 * took
+}
 
 // CellState is what the sensor learns from qmaster. It belongs to whichever goroutine is renewing it.
 type CellState struct {
@@ -63,6 +69,6 @@ func (s *CellState) Renew(origin store.Origin, settings config.Settings, snapsho
 				s.Waiting, s.KeepFor = "", nil
 			}
 		}
-		s.QueueDue = began.Add(max(firstRuns*s.ScheduleInterval, queueRest*time.Since(began)))
+		s.QueueDue = began.Add(max(firstRuns*s.ScheduleInterval, queueRest(time.Since(began), len(pending), err)))
 	}
 }

@@ -1,6 +1,7 @@
 package assign
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -36,4 +37,10 @@ func TestHostKeepsItsCardsForAReservingJobUnlessAnotherDoes(t *testing.T) {
 	n.answer(keepers, `<qhost><host name="node0"><hostvalue name="load_avg">0</hostvalue><resourcevalue name="gpu_kept_for">7</resourcevalue><resourcevalue name="gpu_free">1</resourcevalue></host></qhost>`)
 	look()
 	require.Nil(t, state.KeepFor)
+}
+
+func TestSlowLookAtFewJobsIsSoonRepeated(t *testing.T) {
+	require.Equal(t, 20*time.Second, queueRest(2*time.Second, 4, nil))
+	require.Equal(t, 200*time.Second, queueRest(2*time.Second, 5000, nil))
+	require.Equal(t, 200*time.Second, queueRest(2*time.Second, 0, errors.New("no answer")))
 }
