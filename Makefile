@@ -1,5 +1,5 @@
 PREFIX ?= /usr/local
-VERSION ?= 0.1.0
+VERSION ?= 0.2.0
 BUILD := .build
 # Schedulers, linters and cross-compilers go here. Test users must be able to read it.
 export TOOLS ?= /var/cache/gpusensor-tools

@@ -21,6 +21,8 @@ type Request struct {
 	Least   Figures
 	// Named has the UUIDs of the cards that the scheduler has picked. Others stand in for those that are not free or do not suit.
 	Named []string
+	// Taken has the UUIDs of cards that look free, but that the scheduler has picked for a job with no grant.
+	Taken []string
 }
 
 // Empty reports whether the request is for no GPU.
@@ -35,7 +37,7 @@ func (r Request) Suits(c *Card) bool {
 
 // Choose picks what to grant so as to keep the most room for later jobs, or says why it cannot.
 func (s *Snapshot) Choose(r Request) (Grant, error) {
-	suitable := s.cards(r.Suits)
+	suitable := s.cards(func(c *Card) bool { return r.Suits(c) && !slices.Contains(r.Taken, c.UUID) })
 	slices.SortStableFunc(suitable, weakerFirst)
 	switch {
 	case r.slice():

@@ -74,9 +74,12 @@ func (c *client) applicant() (a socket.Applicant, err error) {
 		a.Info = gridengine.ParseJobInfo(out)
 		a.Resources, err = gridengine.ParseHardRequests(out)
 	}
-	if granted, listed := gridengine.ParseGranted(out, c.task.Index(), c.settings.Report.Host); listed {
+	if granted, listed := gridengine.ParseGranted(out, c.task.Index(), c.settings.Report.Host); err == nil && listed {
 		count := granted.Of(c.settings.Report.Consumable)
 		a.Resources, a.IDs, a.HasHGR = granted.Settle(a.Resources), count.IDs, count.Amount > 0
+		if asksFor(a.Resources, c.screen.Names) {
+			a.TakenIDs, err = c.takenIDs()
+		}
 	}
 	if err == nil && c.screen.Defaults {
 		var complexes gridengine.Complexes

@@ -15,12 +15,12 @@ import (
 // Grant chooses the devices for a wish and records them. An error that is not an Unmet says that no job could be given anything.
 func Grant(task spool.Task, w Wish, s *sensor.Snapshot, settings config.Settings) error {
 	if d := s.Driver; d.Status != sensor.OK {
-		return Unmet{fmt.Errorf("%s: %s", d.Status, d.Reason), false}
+		return Unmet{error: fmt.Errorf("%s: %s", d.Status, d.Reason), Wish: w}
 	}
-	w.Named = named(w.ids, s)
+	w.Named, w.Taken = named(w.ids, s), named(w.takenIDs, s)
 	chosen, err := s.Choose(w.Request)
 	if err != nil {
-		return unmet(err, s)
+		return unmet(w, err, s)
 	}
 	g := spool.Grant{Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Consumable: w.consumable, Info: w.info}
 	g.IDs = idsOf(chosen, w.ids, s).Words()
@@ -64,10 +64,12 @@ func noCards(s spool.Screen) spool.Grant {
 // Unmet is a wish that the cards do not meet now.
 type Unmet struct {
 	error
+	Wish     Wish // with the scheduler's ids turned into cards
 	MayClear bool // a stranger is on a card, who may be a finished job's process on its way out
 }
 
-func unmet(cause error, s *sensor.Snapshot) (u Unmet) {
+func unmet(w Wish, cause error, s *sensor.Snapshot) Unmet {
+	u := Unmet{Wish: w}
 	var states []string
 	for _, c := range s.Cards {
 		states = append(states, fmt.Sprintf("gpu %d %s", c.Index, c.State))

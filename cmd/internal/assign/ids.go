@@ -1,11 +1,27 @@
 package assign
 
 import (
+	"errors"
 	"slices"
 
 	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/sensor"
 )
+
+// takenIDs returns the ids of the jobs here that started before assignment was turned on. Their cards look free while they do not use them.
+func (c *client) takenIDs() (ids gridengine.Map, err error) {
+	jobs, err := spool.Unadmitted(c.task.Spool)
+	for _, job := range jobs {
+		if job == c.task.Job() || !mayAsk(job, c.screen, "") {
+			continue
+		}
+		out, askErr := c.cell.Run("qstat", "-j", job.Number(), "-xml")
+		granted, _ := gridengine.ParseGranted(out, job.Index(), c.settings.Report.Host)
+		ids, err = append(ids, granted.Of(c.settings.Report.Consumable).IDs...), errors.Join(err, askErr)
+	}
+	return ids, err
+}
 
 // named returns the UUIDs of the cards that the scheduler's ids stand for.
 func named(ids gridengine.Map, s *sensor.Snapshot) (uuids []string) {

@@ -42,6 +42,8 @@ type Wish struct {
 	consumable string
 	info       sensor.JobInfo
 	ids        gridengine.Map // that the scheduler has granted on this host
+	takenIDs   gridengine.Map
+	byScope    map[gridengine.Scope]int // cards
 }
 
 // Rank orders the wishes that come together, so that one which any card would meet takes none that another needs.
@@ -65,7 +67,7 @@ func IsCount(name string, names format.Options) bool {
 
 // Interpret turns a job's hard requests into a wish. The offer tells which models and profiles the host has.
 func Interpret(a socket.Applicant, settings config.Settings, host sensor.Offer) (Wish, error) {
-	w := Wish{info: a.Info, ids: a.IDs}
+	w := Wish{info: a.Info, ids: a.IDs, takenIDs: a.TakenIDs, byScope: map[gridengine.Scope]int{}}
 	// The scheduler's own value can have another host's ids, or that of a card which has failed.
 	if !a.HasHGR || len(a.IDs) > 0 {
 		w.consumable = settings.Report.Consumable
@@ -117,11 +119,11 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 		}
 		w.ShareBytes = uint64(math.Ceil(amount))
 	case counts && whole:
-		w.take(int(n), count)
+		w.take(int(n), count, res.Scope)
 	case counts && part:
 		w.Part = max(w.Part, amount)
 	case counts && roundUp:
-		w.take(int(math.Ceil(amount)), sensor.Inexact)
+		w.take(int(math.Ceil(amount)), sensor.Inexact, res.Scope)
 	case !counts && (res.Consumable == 0 || !ours):
 		return false, nil // it may be some complex of the site's
 	case !counts && res.Default && !hasModel && !hasProfile:
@@ -138,11 +140,13 @@ func (w *Wish) count(res gridengine.Resource, a socket.Applicant, settings confi
 	return true, nil
 }
 
-func (w *Wish) take(cards int, count sensor.Count) {
+// take adds up the cards of the script and of the tasks. Two counts for the same part of a job mean the same cards.
+func (w *Wish) take(cards int, count sensor.Count, scope gridengine.Scope) {
 	if w.Cards > 0 && w.Count != count {
 		count = sensor.Inexact
 	}
-	w.Cards, w.Count = max(w.Cards, cards), count
+	w.byScope[scope] = max(w.byScope[scope], cards)
+	w.Cards, w.Count = max(w.byScope[gridengine.GlobalScope], w.byScope[gridengine.MasterScope]+w.byScope[gridengine.SlaveScope]), count
 }
 
 func with(counts map[string]int, name string, n int) map[string]int {

@@ -8,9 +8,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/gridengine/spool"
 	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/socket"
 	"gpusensor/cmd/internal/store"
 	"gpusensor/sensor"
 )
@@ -74,6 +76,44 @@ func TestSchedulersIDsAreFollowed(t *testing.T) {
 			task := n.mustStart(58, qstat, "SGE_HGR_gpu=0")
 			require.Equal(t, []string{uuids(c.cards...), c.listed}, []string{devices(task), variable(task, "SGE_HGR_gpu")})
 		})
+	}
+}
+
+func TestIDsOfJobsFromBeforeAssignmentAreTaken(t *testing.T) {
+	n := newNode(t, "t4x2")
+	holding := func(first, second string) string {
+		return strings.NewReplacer(rig.UUID(1), first, rig.UUID(2), second).Replace(recorded("rsmap"))
+	}
+	earlier := n.prepare(n.dispatch(57, holding("gpu1", "gpu9")))
+	rig.Write(t, earlier.Path()+"/job_pid", "4194305", 0o644)
+
+	_, err := n.start(58, holding("gpu0", "gpu8"))
+	require.ErrorContains(t, err, "the number that are free and suit it is 1", "an idle card of job 57 must not stand in")
+	n.sensor.Await("gpu:1", "gpu_free:2")
+
+	n.answer("qstat -j 57 -xml", "<unknown_jobs/>")
+	require.Equal(t, uuids(0, 1), devices(n.mustStart(59, holding("gpu0", "gpu8"))))
+}
+
+func TestScriptAndTasksGetCardsOfTheirOwn(t *testing.T) {
+	count := func(name string, scope gridengine.Scope, consumable int) gridengine.Resource {
+		return gridengine.Resource{Name: name, Number: 1, Consumable: consumable, Scope: scope}
+	}
+	const perSlot, perJob = 1, 2
+	booked := gridengine.Granted{{Name: "gpu", Amount: 1}, {Name: "gpu_per_slot", Amount: 2}}
+	for _, c := range []struct {
+		master       gridengine.Resource
+		slots, cards int
+	}{
+		{count("gpu", gridengine.MasterScope, perJob), 3, 3},
+		{count("gpu_per_slot", gridengine.MasterScope, perSlot), 2, 2},
+	} {
+		requests := []gridengine.Resource{c.master, count("gpu_per_slot", gridengine.SlaveScope, perSlot)}
+		for _, resources := range [][]gridengine.Resource{booked.Settle(requests), requests} {
+			w, err := Interpret(socket.Applicant{Resources: resources, Slots: c.slots}, config.Source{}.Defaults(), sensor.Offer{})
+			require.NoError(t, err)
+			require.Equal(t, c.cards, w.Cards, resources)
+		}
 	}
 }
 

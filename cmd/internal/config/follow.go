@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// settleTime is how long a file must stay the same before its content is taken for finished.
-const settleTime = 2 * time.Second
+// SettleTime is how long a file must stay the same before its content is taken for finished.
+const SettleTime = 2 * time.Second
 
 // stamp is the same for as long as the settings file is.
 type stamp struct {
@@ -49,7 +49,7 @@ func (f *Follower) Current() Settings {
 	if first {
 		f.first = f.seen
 	}
-	settled := time.Since(f.since) >= settleTime
+	settled := time.Since(f.since) >= SettleTime
 	// A problem may lie outside the file, in its directory or on its server, so it is looked at again.
 	if !first && (!settled || f.taken && f.settings.Policy.Problem == "") {
 		return f.settings
@@ -78,5 +78,5 @@ func (f *Follower) Within(interval time.Duration) time.Duration {
 	if f.taken || f.seen == f.first {
 		return interval
 	}
-	return min(interval, settleTime)
+	return min(interval, SettleTime)
 }

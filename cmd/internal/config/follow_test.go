@@ -24,17 +24,17 @@ func TestEditIsTakenOnlyWhenItIsFinished(t *testing.T) {
 		require.Equal(t, time.Minute, f.Within(time.Minute))
 
 		for _, part := range []string{"", whole[:5], whole[:13]} {
-			p := after(settleTime-time.Millisecond, part).Policy
+			p := after(SettleTime-time.Millisecond, part).Policy
 			require.Equal(t, []string{"p400"}, p.Exclude)
 			require.Empty(t, p.Problem)
-			require.Equal(t, settleTime, f.Within(time.Minute))
+			require.Equal(t, SettleTime, f.Within(time.Minute))
 		}
 		for _, blank := range []string{"", "\ufeff\r\n"} {
-			p := after(settleTime, blank).Policy
+			p := after(SettleTime, blank).Policy
 			require.Equal(t, []string{"p400"}, p.Exclude)
 			require.Contains(t, p.Problem, "is now empty")
 		}
-		p := after(settleTime, "# the defaults\n").Policy
+		p := after(SettleTime, "# the defaults\n").Policy
 		require.Empty(t, p.Exclude)
 		require.Empty(t, p.Problem)
 	})

@@ -123,7 +123,7 @@ func (j *judge) grant(a application) (reply socket.Reply, final bool) {
 	case unmet.MayClear && time.Since(a.Came) < assign.ClearTime:
 		return reply, false
 	case isUnmet:
-		j.refusals.Refuse(a.wish, j.schedulingRun())
+		j.refusals.Refuse(unmet.Wish, j.schedulingRun())
 	case !errors.Is(err, fs.ErrNotExist): // a missing directory means only that the job has gone
 		j.noteTrouble(err.Error())
 	}

@@ -43,10 +43,11 @@ func (g Granted) Of(name string) Booking {
 func (g Granted) Settle(resources []Resource) (settled []Resource) {
 	for _, r := range resources {
 		if r.Scope != GlobalScope && r.Consumable != 0 {
-			if slices.ContainsFunc(settled, func(other Resource) bool { return other.Name == r.Name }) {
+			if at := slices.IndexFunc(settled, func(other Resource) bool { return other.Name == r.Name }); at >= 0 {
+				settled[at].Scope = GlobalScope
 				continue
 			}
-			r.Scope, r.Consumable, r.Number = GlobalScope, perHost, g.Of(r.Name).Amount
+			r.Settled, r.Consumable, r.Number = true, perHost, g.Of(r.Name).Amount
 		}
 		settled = append(settled, r)
 	}

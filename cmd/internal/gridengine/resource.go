@@ -14,6 +14,7 @@ type Resource struct {
 	Type       int     `xml:"CE_valtype"`
 	Default    bool    `xml:"-"` // the job does not name it
 	Scope      Scope   `xml:"-"`
+	Settled    bool    `xml:"-"` // Number is what the scheduler has booked on this host
 }
 
 // The values of Consumable other than 0.

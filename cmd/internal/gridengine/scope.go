@@ -31,13 +31,13 @@ func Scoped(resources []Resource) bool {
 	return slices.ContainsFunc(resources, func(r Resource) bool { return r.Scope != GlobalScope })
 }
 
-// OnHost returns the requests that hold on a host where a job has so many slots, as if all were global.
+// OnHost returns the requests that hold on a host where a job has so many slots. Those for one consumable become one.
 // A remote host does not run its script, which takes one of the slots.
 func OnHost(resources []Resource, slots int, remote bool) (here []Resource) {
 	for _, r := range resources {
 		tasks := slots
 		switch {
-		case r.Scope == GlobalScope:
+		case r.Scope == GlobalScope, r.Settled:
 			here = append(here, r)
 			continue
 		case r.Scope == MasterScope && remote:
@@ -50,16 +50,16 @@ func OnHost(resources []Resource, slots int, remote bool) (here []Resource) {
 		if tasks <= 0 {
 			continue
 		}
-		r.Scope = GlobalScope
-		if !r.PerSlot() {
-			here = append(here, r)
-			continue
+		if r.PerSlot() {
+			r.Number *= float64(tasks) / float64(slots)
 		}
-		r.Number *= float64(tasks) / float64(slots)
-		if at := slices.IndexFunc(here, func(other Resource) bool { return other.Name == r.Name }); at >= 0 {
-			here[at].Number += r.Number
-		} else {
+		switch at := slices.IndexFunc(here, func(other Resource) bool { return other.Name == r.Name }); {
+		case at < 0, r.Consumable == 0:
 			here = append(here, r)
+		case r.PerSlot():
+			here[at].Scope, here[at].Number = GlobalScope, here[at].Number+r.Number
+		default:
+			here[at].Scope, here[at].Number = GlobalScope, max(here[at].Number, r.Number)
 		}
 	}
 	return here

@@ -50,6 +50,13 @@ func TestRequestsByScope(t *testing.T) {
 	c.requireNoQueueInError()
 }
 
+func TestScriptAndTasksOnOneHostAddUp(t *testing.T) {
+	c := newCell(t, "h100x8")
+	c.addParallelEnvironment()
+	c.setup("--assign")
+	require.Equal(t, uuid(0)+","+uuid(1)+","+uuid(2), c.devicesFor(strings.Fields("-pe mpi 3 -scope master -l gpu=1 -scope slave -l gpu_per_slot=1")...))
+}
+
 func TestHostConsumableGivesEachHostItsCards(t *testing.T) {
 	c := newCell(t, "h100x8", "h100x8")
 	c.addComplex("gpu gpu INT <= YES HOST 0 0")
@@ -116,6 +123,21 @@ func TestIDOfADeadCardTrapsNoJob(t *testing.T) {
 	first.finish()
 	require.Equal(t, uuid(1), second.started().devices)
 	require.Empty(t, append(first.refusals(), second.refusals()...))
+}
+
+func TestCardOfAJobFromBeforeAssignmentDoesNotStandIn(t *testing.T) {
+	c := newMapCell(t, "t4x2", "2(gpu1 gpu0)")
+	c.setup()
+	earlier := c.submit("-l", "gpu=1")
+	earlier.started()
+	c.setup("--assign")
+	c.nodes["node1"].Change("gpu 0 lost=1")
+	c.awaitValue("node1", "gpu_free=1")
+
+	later := c.submit("-l", "gpu=1")
+	rig.AwaitText(t, "the number that are free and suit it is 0", func() string { return strings.Join(later.refusals(), "\n") })
+	earlier.finish()
+	require.Equal(t, uuid(1), later.started().devices)
 }
 
 func TestIDOfASharedCardIsNotGrantedAgain(t *testing.T) {

@@ -46,12 +46,13 @@ type Applicant struct {
 	Task      string                `json:"task"` // its directory below active_jobs
 	Resources []gridengine.Resource `json:"resources,omitempty"`
 	Info      sensor.JobInfo        `json:"info,omitzero"`
-	Slots     int                   `json:"slots,omitempty"`   // on this host
-	Remote    bool                  `json:"remote,omitempty"`  // its script runs on another host
-	Spread    bool                  `json:"spread,omitempty"`  // it has slots on several hosts
-	HasHGR    bool                  `json:"has_hgr,omitempty"` // the scheduler sets SGE_HGR_<consumable>
-	IDs       gridengine.Map        `json:"ids,omitempty"`     // granted on this host, if the consumable is an RSMAP
-	Trouble   string                `json:"trouble,omitempty"` // why its requests are not known
+	Slots     int                   `json:"slots,omitempty"`     // on this host
+	Remote    bool                  `json:"remote,omitempty"`    // its script runs on another host
+	Spread    bool                  `json:"spread,omitempty"`    // it has slots on several hosts
+	HasHGR    bool                  `json:"has_hgr,omitempty"`   // the scheduler sets SGE_HGR_<consumable>
+	IDs       gridengine.Map        `json:"ids,omitempty"`       // granted on this host, if the consumable is an RSMAP
+	TakenIDs  gridengine.Map        `json:"taken_ids,omitempty"` // granted here to jobs that started before assignment was on
+	Trouble   string                `json:"trouble,omitempty"`   // why its requests are not known
 }
 
 // Reply has an error, or the field that suits the request.

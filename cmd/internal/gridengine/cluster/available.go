@@ -30,6 +30,19 @@ func (h *Host) QueueTrouble(queues []gridengine.Queue) string {
 	return ""
 }
 
+// FreeSlots returns how many slots some queue instances of the host can give now.
+func (h *Host) FreeSlots(queues []gridengine.Queue) (slots int) {
+	for _, q := range queues {
+		if q.Trouble() == "" {
+			slots += q.Slots - q.Used
+		}
+	}
+	if left, limited := h.Number("slots"); limited {
+		return min(slots, int(left))
+	}
+	return slots
+}
+
 // Left returns how much of a consumable the scheduler would hand out. It is not known for a
 // count that may be lower only because it is the shares' turn, nor for the room on the other turn.
 func (h *Host) Left(name string) (left float64, known bool) {

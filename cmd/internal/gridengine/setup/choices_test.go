@@ -1,8 +1,13 @@
 package setup
 
 import (
+	"cmp"
+	"io"
 	"maps"
+	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -68,4 +73,16 @@ func TestAssignmentOfVersion01DoesNotSpreadToHostsThatWereLeftOut(t *testing.T) 
 	s := &site{common: common, hosts: []*host{hooked, left, fresh}, values: values{{kindConf, "a", "prolog"}: "root@" + common + "/gpusensor/prolog $host"}}
 	c := (&planner{site: s, record: &record{}}).choose(s.hosts)
 	require.Equal(t, []bool{true, false, true}, []bool{c.assigns(hooked), c.assigns(left), c.assigns(fresh)})
+}
+
+func TestFreshEditOfTheSettingsIsWaitedFor(t *testing.T) {
+	q := newQmaster(t, "t4x2")
+	q.do(Run, applying)
+	for age, waits := range map[time.Duration]bool{time.Second: true, time.Hour: false} {
+		out := q.do(func(o Options, out io.Writer) error {
+			edited := time.Now().Add(-age)
+			return cmp.Or(os.Chtimes(q.common("gpusensor.toml"), edited, edited), Run(o, out))
+		}, Options{})
+		require.Equal(t, waits, strings.Contains(out, "for the hosts to report by the settings that were just edited"), out)
+	}
 }

@@ -106,6 +106,16 @@ func TestRSMAP(t *testing.T) {
 		q.write("host/mixed", strings.Replace(kept, "4(0-3)", ids, 1))
 		q.mend(problem)
 	}
+	q.write("host/mixed", strings.Replace(kept, "4(0-3)", "3(gpu1 gpu3 gpu9)", 1))
+	q.mend("mixed has ids of gpu that match no whole card: gpu9")
+	require.Contains(t, q.read("host/mixed"), "gpu=2(gpu1 gpu3)", "the cards that the site left out stay out")
+
+	q.setValue("load/a100x2", "gpu.1.uuid", rig.UUID(5))
+	require.Contains(t, q.doctor(), "the ids of gpu that setup gave a100x2 are no longer those of its working cards")
+	q.do(Run, Options{Apply: true, Hosts: []string{"a100x2"}})
+	require.Contains(t, q.read("host/a100x2"), "gpu=2("+rig.UUID(0)+" "+rig.UUID(5)+")\n")
+
+	q.write("host/mixed", strings.Replace(kept, "4(0-3)", "4(0-2 "+rig.UUID(3)+")", 1))
 	q.write("load/mixed", regexp.MustCompile(`(?m)^gpu\.\d\..*\n`).ReplaceAllString(q.read("load/mixed"), ""))
 	require.Contains(t, q.doctor(), "note: the ids of gpu on mixed cannot be checked, since it has per_device = false\n")
 	q.write("host/mixed", kept)

@@ -52,6 +52,19 @@ func (p *planner) dueMap(h *host) string {
 	return h.workingMap().String()
 }
 
+// mended keeps the site's first id for each card, since it may have left cards out on purpose.
+func (h *host) mended(ids gridengine.Map) (kept gridengine.Map) {
+	for _, c := range h.wholeCards() {
+		if at := slices.IndexFunc(ids, func(id gridengine.ID) bool { return id.Names(c.index, c.uuid) }); at >= 0 {
+			kept = append(kept, ids[at])
+		}
+	}
+	if len(kept) == 0 {
+		return h.workingMap()
+	}
+	return kept
+}
+
 // mapAdvice is for a site that has an RSMAP but has told the sensor to leave it alone.
 func (p *planner) mapAdvice() []string {
 	if p.names.Consumable != "" || !p.site.complexes.IsMap("gpu") {
@@ -73,7 +86,11 @@ func (d *doctor) checkMap(h *host) {
 		d.remarks = append(d.remarks, fmt.Sprintf("the ids of %s on %s cannot be checked, since it has per_device = false", name, h.name))
 		return
 	}
-	mend := commandLine("qconf", "-mattr", "exechost", "complex_values", name+"="+h.workingMap().String(), h.name)
+	if due := d.dueMap(h); due != h.fixed.Get(name) {
+		d.found(applyCommand, fmt.Sprintf("the ids of %s that setup gave %s are no longer those of its working cards", name, h.name))
+		return
+	}
+	mend := commandLine("qconf", "-mattr", "exechost", "complex_values", name+"="+h.mended(ids).String(), h.name)
 	strays := slices.Clone(ids)
 	for _, c := range cards {
 		names := func(id gridengine.ID) bool { return id.Names(c.index, c.uuid) }

@@ -47,6 +47,8 @@ type run struct {
 	out     io.Writer
 	records store.Dir
 	changed bool
+	edited  time.Time     // the settings file
+	lag     time.Duration // until a sensor has taken up an edit
 }
 
 func begin(c *realCell, o Options) (r *run, err error) {
@@ -95,10 +97,15 @@ func (r *run) loadNames() error {
 	if r.Settings != "" {
 		r.record.Settings = settings.Path
 	}
-	if info, statErr := os.Stat(settings.Path); err == nil && statErr == nil && info.Mode()&0o004 == 0 {
+	info, statErr := os.Stat(settings.Path)
+	if err != nil || statErr != nil {
+		return err
+	}
+	r.edited, r.lag = info.ModTime(), settings.Interval+config.SettleTime
+	if info.Mode()&0o004 == 0 {
 		return fmt.Errorf("the cell's admin user and users' commands cannot read %s: run chmod a+r on it", settings.Path)
 	}
-	return err
+	return nil
 }
 
 func (r *run) say(text string) {
@@ -113,6 +120,9 @@ func Run(o Options, out io.Writer) error {
 	}
 	defer end()
 	if err := cmp.Or(r.loadNames(), r.findBinary()); err != nil {
+		return err
+	}
+	if err := r.awaitEdit(); err != nil {
 		return err
 	}
 	return r.setUp()

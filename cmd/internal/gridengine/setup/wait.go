@@ -52,6 +52,18 @@ func (r *run) settle(what string) {
 	time.Sleep(pause)
 }
 
+// awaitEdit lets a fresh edit of the settings reach the reports, which setup plans by.
+func (r *run) awaitEdit() error {
+	lag, age := r.lag+2*r.site.loadInterval()+time.Second, time.Since(r.edited)
+	if age.Abs() >= lag || !slices.ContainsFunc(r.site.hosts, func(h *host) bool { return h.status() != "" }) {
+		return nil
+	}
+	pause := min(lag-max(age, 0), cmp.Or(r.Wait, lag))
+	r.say(fmt.Sprintf("waiting %v for the hosts to report by the settings that were just edited", pause.Round(time.Second)))
+	time.Sleep(pause)
+	return r.reread()
+}
+
 // awaitReports waits for the chosen hosts' sensors.
 func (r *run) awaitReports() error {
 	silent, err := r.await("report", func(h *host) bool {

@@ -34,7 +34,7 @@ type causes struct {
 	items map[string][]string // by cause
 	held  map[string]*holding // by owner
 	ready []*host
-	slots int // for which the ready hosts have cards
+	slots int // that the ready hosts have free, with cards
 }
 
 type holding struct{ jobs, hosts []string }
@@ -70,7 +70,7 @@ func (c *Cell) examine(f *causes, a ask, h *host, queues []gridengine.Queue) {
 	} else if trouble == "" {
 		f.ready = append(f.ready, h)
 		if a.spreads() {
-			f.slots += c.slotsOn(a, cmp.Or(now, h.idle))
+			f.slots += min(c.slotsOn(a, cmp.Or(now, h.idle)), h.FreeSlots(queues))
 		}
 	}
 }
@@ -145,7 +145,7 @@ func (c *Cell) shortOffer(a ask, h *host) string {
 		case text == "":
 			return "reports no " + r.Name
 		case slices.Contains(h.Booked, r.Name):
-			return fmt.Sprintf("has %s=%s left in the scheduler's books", r.Name, text)
+			return fmt.Sprintf("has only %s=%s left to book", r.Name, text)
 		case r.Consumable != 0 && !steady:
 			return fmt.Sprintf("offers cards whole and in shares by turns, and has %s=%s just now", r.Name, text)
 		case r.Name == modelName && strings.Contains(text, "+"):

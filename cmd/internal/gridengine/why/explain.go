@@ -117,7 +117,7 @@ func (c *Cell) explain(job gridengine.Job, s subject) ([]string, error) {
 	case enough:
 		lines = append(lines, fmt.Sprintf("Such cards are free on %s. If it does not start within a scheduling run or two, %s", hostNames(ready), notGPUs))
 	default:
-		lines = append(lines, fmt.Sprintf("But the hosts that it may use have such cards for only %d of its slots: see %s", f.slots, s.pointer))
+		lines = append(lines, fmt.Sprintf("But the hosts that have such cards can take only %d of its %d slots now: see %s", f.slots, v.ask.Slots, s.pointer))
 	}
 	if refusal != "" {
 		last := newCauses()
@@ -153,11 +153,22 @@ func (c *Cell) examineAll(job gridengine.Job, a ask, candidates []*host) (f *cau
 		return f, 0, nil
 	}
 	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), c.isOurs)
-	if len(job.MasterQueues) > 0 && !a.spreads() {
-		job.Queues = job.MasterQueues
-	}
 	up := max(slices.IndexFunc(candidates, func(h *host) bool { return !h.Unheard }), 0)
-	names, err := c.scheduler.Select(c.scheduler.WithoutLoads(job, candidates[up].Name))
+	job = c.scheduler.WithoutLoads(job, candidates[up].Name)
+	master := job
+	if len(job.MasterQueues) > 0 {
+		master.Queues = job.MasterQueues
+	}
+	names, err := c.scheduler.Select(master)
+	// The script's host must meet the requests of the tasks too.
+	if !slices.ContainsFunc(candidates, func(h *host) bool {
+		return slices.ContainsFunc(names, func(queue string) bool { return gridengine.HostOf(queue) == h.Name })
+	}) {
+		return f, 0, err
+	}
+	if len(job.MasterQueues) > 0 && a.spreads() {
+		names, err = c.scheduler.Select(job)
+	}
 	for _, h := range candidates {
 		queues := slices.DeleteFunc(slices.Clone(h.Queues), func(q gridengine.Queue) bool { return !slices.Contains(names, q.Name+"@"+h.Name) })
 		if len(queues) > 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/sensor"
 )
 
@@ -53,6 +54,25 @@ func TestOtherUsersQuotaIsFoundFromWhatIsInUse(t *testing.T) {
 	lines, err := c.ExplainJob("7")
 	require.NoError(t, err)
 	require.Equal(t, []string{"It waits for:", "  quota         few/rest allows gpu=2, and 2 is in use"}, lines[1:])
+}
+
+func TestFreeCardsAreNoUseWithoutSlots(t *testing.T) {
+	for slots, want := range map[string]string{"16": "Such cards are free on n1, n2.", "20": "can take only 16 of its 20 slots now"} {
+		c := newCell(newNode(false, "t4", "t4"), newNode(false, "t4", "t4"))
+		lines, err := c.ExplainRequest(c.job("-pe mpi " + slots + " -l gpu_per_slot=0.125"))
+		require.NoError(t, err)
+		require.Contains(t, lines[len(lines)-1], want)
+	}
+}
+
+func TestRejectionQuotesTheScope(t *testing.T) {
+	c := newCell(newNode(false, "t4", "t4"))
+	job := c.job("-pe mpi 2 -l gpu=3")
+	job.Resources[0].Scope = gridengine.MasterScope
+	require.NoError(t, c.Read())
+	verdict, err := c.Judge(job)
+	require.NoError(t, err)
+	require.Equal(t, "-pe mpi 2 -scope master -l gpu=3 can never be met in this cell: the largest host has 2 cards", verdict.String())
 }
 
 func TestBadRequestIsNamed(t *testing.T) {

@@ -17,15 +17,25 @@ type requests = []gridengine.Resource
 
 // options returns the ask as qsub takes it.
 func (a ask) options() string {
-	text := Text(slices.DeleteFunc(slices.Clone(a.Resources), func(r gridengine.Resource) bool { return r.Default }))
-	if strings.ContainsAny(text, "*?[]|&!()") {
-		text = "'" + text + "'"
+	var words []string
+	if a.PE != "" && (gridengine.Scoped(a.Resources) || slices.ContainsFunc(a.Resources, gridengine.Resource.PerSlot)) {
+		words = append(words, fmt.Sprintf("-pe %s %d", a.PE, a.Slots))
 	}
-	text = "-l " + text
-	if a.PE != "" && slices.ContainsFunc(a.Resources, gridengine.Resource.PerSlot) {
-		return fmt.Sprintf("-pe %s %d %s", a.PE, a.Slots, text)
+	for _, scope := range []gridengine.Scope{gridengine.GlobalScope, gridengine.MasterScope, gridengine.SlaveScope} {
+		named := slices.DeleteFunc(slices.Clone(a.Resources), func(r gridengine.Resource) bool { return r.Default || r.Scope != scope })
+		text := Text(gridengine.GlobalScope.Of(named))
+		if strings.ContainsAny(text, "*?[]|&!()") {
+			text = "'" + text + "'"
+		}
+		switch {
+		case text == "":
+		case scope == gridengine.GlobalScope:
+			words = append(words, "-l", text)
+		default:
+			words = append(words, "-scope", scope.String(), "-l", text)
+		}
 	}
-	return text
+	return cmp.Or(strings.Join(words, " "), "-l "+Text(a.Resources))
 }
 
 // nearest fits the request to each kind of card in the cell, and returns the result that differs least.

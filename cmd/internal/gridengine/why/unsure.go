@@ -9,7 +9,7 @@ import (
 
 // unsure returns the hosts whose reports may lack cards, and that might serve the job with those.
 func (c *Cell) unsure(v Verdict) (unsure []*host, err error) {
-	deciding := slices.DeleteFunc(slices.Clone(v.ask.Resources), func(r gridengine.Resource) bool { return !c.decides(r) })
+	deciding := slices.DeleteFunc(gridengine.GlobalScope.Of(v.ask.Resources), func(r gridengine.Resource) bool { return !c.decides(r) })
 	// The books have no driver, and no gpu_model for a host with several models.
 	booked := slices.DeleteFunc(slices.Clone(deciding), func(r gridengine.Resource) bool { return r.Name == modelName || r.Name == driverName })
 	selected := map[int][]string{}
