@@ -54,7 +54,7 @@ func TestScriptAndTasksOnOneHostAddUp(t *testing.T) {
 	c := newCell(t, "h100x8")
 	c.addParallelEnvironment()
 	c.setup("--assign")
-	require.Equal(t, uuid(0)+","+uuid(1)+","+uuid(2), c.devicesFor(strings.Fields("-pe mpi 3 -scope master -l gpu=1 -scope slave -l gpu_per_slot=1")...))
+	require.Equal(t, uuid(0)+","+uuid(1)+","+uuid(2), c.devicesFor(strings.Fields("-pe mpi 2 -scope master -l gpu=1 -scope slave -l gpu_per_slot=1")...), "here the script takes no slot")
 }
 
 func TestHostConsumableGivesEachHostItsCards(t *testing.T) {
