@@ -189,7 +189,7 @@ func TestFatalFaultsAreLatchedUntilUndrain(t *testing.T) {
 	awaitReadings(t, h, 2)
 	h.Run("undrain", "all")
 	awaitReadings(t, h, 2)
-	require.True(t, s.Ask().Has("gpu:8"), "errors that were accepted do not latch again")
+	require.Contains(t, s.Ask(), "gpu:8", "errors that were accepted do not latch again")
 	h.Change("gpu 2 uncorrected=5")
 	s.Await("gpu:7")
 

@@ -183,10 +183,10 @@ func (j *judge) take(result worker.Result) {
 		j.decide(overdue(j.settings, result.Bus))
 	}
 	j.obey()
-	// A failed reading answers every order. A good one answers only those that came before it began.
+	// A failed reading answers every order. A good one must be thorough, and answers only those that came before it began.
 	settles := func(order socket.Order) bool {
 		status := result.Driver.Status
-		return status != sensor.Starting && (status != sensor.OK || !result.Asked.Before(order.Came))
+		return status != sensor.Starting && (status != sensor.OK || !result.Brief && !result.Asked.Before(order.Came))
 	}
 	answerOrders, answerJobs := j.carryOut(settles), j.admit(settles)
 	j.meter()

@@ -29,7 +29,8 @@ const (
 // Result is a reading, or a failure in the form of one.
 type Result struct {
 	sensor.Reading
-	Asked time.Time // the reading holds nothing from before this
+	Asked time.Time // the reading holds nothing from before this, unless it is Brief
+	Brief bool      // it may have earlier values of the figures that change slowly
 }
 
 // phase is where the worker's life stands.
@@ -261,7 +262,7 @@ func (s *Supervisor) report(ctx context.Context, r sensor.Reading) {
 	r.Bus, r.Xids = s.bus, s.xids
 	s.windows.Apply(&r, s.request.Window)
 	select {
-	case s.results <- Result{r, s.asked}:
+	case s.results <- Result{r, s.asked, !s.request.Thorough && len(r.Devices) > 0}:
 		s.xids = nil
 	case <-ctx.Done():
 	}
