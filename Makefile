@@ -59,7 +59,7 @@ bench: bench-cell
 	go test -run '^$$' -bench . ./cmd/internal/gridengine/cluster
 	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 30m ./cmd/internal/bench $(BENCH)
 
-# The cells are mostly idle, so each benchmark runs all of its cells at once.
+# The cells are mostly idle, so a benchmark runs several at once.
 bench-cell:
 	scripts/install-tools.sh $(TOOLS) gridengine
 	go test -tags cluster,bench -run '^TestBench' -count=1 -v -parallel 8 -timeout 30m ./cmd/internal/schedtest $(BENCH_CELL)

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -43,6 +42,18 @@ func writeRecords(b *testing.B, dir string, records int) {
 	}
 }
 
+// peakMiB follows a process to its end. The figure in its rusage will not do, as that starts from the parent's peak.
+func peakMiB(pid int) (peak float64) {
+	for deadline := time.Now().Add(rig.Deadline); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		kib := rig.Figure(pid, "status", "VmHWM")
+		if kib == 0 {
+			break
+		}
+		peak = float64(kib) / 1024
+	}
+	return peak
+}
+
 func BenchmarkUsage(b *testing.B) {
 	for _, records := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprint(records), func(b *testing.B) {
@@ -50,10 +61,15 @@ func BenchmarkUsage(b *testing.B) {
 			writeRecords(b, dir, records)
 			h := rig.NewHost(b, "no-gpu", fmt.Sprintf("records_dir = %q", dir))
 			measure := func(want string, args ...string) {
+				var out strings.Builder
 				cmd, began := h.Command(args...), time.Now()
-				require.Contains(b, rig.Must(b, cmd), want)
+				cmd.Stdout = &out
+				require.NoError(b, cmd.Start())
+				peak := peakMiB(cmd.Process.Pid)
+				require.NoError(b, cmd.Wait())
 				b.ReportMetric(time.Since(began).Seconds(), args[0]+"-s")
-				b.ReportMetric(float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024, args[0]+"-MiB")
+				b.ReportMetric(peak, args[0]+"-MiB")
+				require.Contains(b, out.String(), want)
 			}
 			measure(fmt.Sprintf(`"jobs":%d,`, records), "usage", "--since", "2025-01", "--format", "json")
 			measure("job 4711 ", "job", "4711")

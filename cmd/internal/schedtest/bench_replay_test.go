@@ -200,17 +200,20 @@ func (c *cell) checkedPlacements(jobs []backlogJob, origin time.Time) []placemen
 	return placements
 }
 
+// TestBenchReplay takes one version at a time, since the hosts of all its cells share this machine's cores.
 func TestBenchReplay(t *testing.T) {
-	for word := range strings.SplitSeq(*replaySeeds, ",") {
-		seed, err := strconv.ParseUint(word, 10, 64)
-		require.NoError(t, err, "-seeds")
-		for _, who := range contenders(t) {
-			t.Run(fmt.Sprintf("%s/seed%d", who.name, seed), func(t *testing.T) {
-				c := newReplayCell(t)
-				c.setupWith(who.binary, "share = true", "--assign")
-				c.replay(seededBacklog(seed))
-			})
-		}
+	for _, who := range contenders(t) {
+		t.Run(who.name, func(t *testing.T) {
+			for word := range strings.SplitSeq(*replaySeeds, ",") {
+				seed, err := strconv.ParseUint(word, 10, 64)
+				require.NoError(t, err, "-seeds")
+				t.Run("seed"+word, func(t *testing.T) {
+					c := newReplayCell(t)
+					c.setupWith(who.binary, "share = true", "--assign")
+					c.replay(seededBacklog(seed))
+				})
+			}
+		})
 	}
 }
 
