@@ -28,7 +28,7 @@ func (a *app) jsvCommand() *cobra.Command {
 				cell.Timeout = jsv.Deadline
 				result := jsv.Check(s, cell, settings.Report)
 				// qsub prints a warning on standard output, where a script expects the job's number alone.
-				if slices.ContainsFunc(proc.Ancestors(os.Getpid()), func(pid int) bool { return proc.HasArgument(pid, "-terse") }) {
+				if slices.ContainsFunc(proc.Lineage(), func(pid int) bool { return proc.HasArgument(pid, "-terse") }) {
 					result.Warnings = nil
 				}
 				return result

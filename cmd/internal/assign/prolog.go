@@ -74,7 +74,7 @@ func enter(cell *gridengine.Cell, dir string, relayed bool) (task spool.Task, er
 	if task, err = spool.WorkingTask(cell.Trust()); err != nil {
 		return task, err
 	}
-	if !relayed && !slices.Contains(proc.Ancestors(os.Getpid()), task.Shepherd()) {
+	if !relayed && !slices.Contains(proc.Lineage(), task.Shepherd()) {
 		return task, fmt.Errorf("%s is the directory of another job", task.Path())
 	}
 	if os.Geteuid() != 0 {

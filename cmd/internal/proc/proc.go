@@ -14,7 +14,11 @@ import (
 	"syscall"
 )
 
-const maxNameLength = 64
+const (
+	maxNameLength = 64
+	// maxDepth ends a walk up the parents that a reused pid has turned into a circle.
+	maxDepth = 256
+)
 
 // Stat is from /proc/PID/stat.
 type Stat struct {
@@ -127,7 +131,7 @@ func HasArgument(pid int, argument string) bool {
 
 // Ancestor returns the nearest of pid and its ancestors that matches, or 0.
 func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
-	for depth := 0; pid > 0 && depth < 256; depth++ { // the bound is for pids reused in mid-walk
+	for depth := 0; pid > 0 && depth < maxDepth; depth++ {
 		stat, ok := ReadStat(pid)
 		if !ok {
 			break
@@ -140,15 +144,26 @@ func Ancestor(pid int, matches func(pid int, stat Stat) bool) int {
 	return 0
 }
 
+// Tree remembers each process's parent, since many have the same ancestors. It is good for one moment.
+type Tree map[int]int
+
 // Ancestors returns those of a process, up to the first that /proc hides.
-func Ancestors(pid int) (pids []int) {
-	Ancestor(pid, func(_ int, stat Stat) bool {
-		if stat.Parent > 0 {
-			pids = append(pids, stat.Parent)
+func (t Tree) Ancestors(pid int) (pids []int) {
+	for len(pids) < maxDepth {
+		if _, known := t[pid]; !known {
+			stat, _ := ReadStat(pid)
+			t[pid] = stat.Parent
 		}
-		return false
-	})
+		pid = t[pid]
+		if pid <= 0 {
+			break
+		}
+		pids = append(pids, pid)
+	}
 	return pids
 }
+
+// Lineage returns the ancestors of this process.
+func Lineage() []int { return Tree{}.Ancestors(os.Getpid()) }
 
 func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }

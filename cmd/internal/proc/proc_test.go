@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -20,6 +21,14 @@ func TestScopeOfAProcess(t *testing.T) {
 	} {
 		require.Equal(t, want, parseScope(cgroups), cgroups)
 	}
+}
+
+func TestAncestors(t *testing.T) {
+	const gone = 1 << 30
+	require.Equal(t, os.Getppid(), Lineage()[0])
+	require.Empty(t, Tree{}.Ancestors(gone))
+	require.Equal(t, append([]int{os.Getpid()}, Lineage()...), Tree{gone: os.Getpid()}.Ancestors(gone))
+	require.Len(t, Tree{gone: gone + 1, gone + 1: gone}.Ancestors(gone), maxDepth)
 }
 
 func FuzzScope(f *testing.F) {

@@ -144,11 +144,12 @@ func (w *worker) answer(req Request) message {
 	if scanErr != nil {
 		reading.Warning = scanErr.Error()
 	}
+	tree := proc.Tree{}
 	for i := range reading.Devices {
 		d := &reading.Devices[i]
-		identify(d.Processes, req.Condor)
+		identify(d.Processes, tree, req.Condor)
 		for _, in := range d.Instances {
-			identify(in.Processes, req.Condor)
+			identify(in.Processes, tree, req.Condor)
 		}
 	}
 	return message{Reading: &reading, Age: time.Since(reading.Time)}
@@ -201,13 +202,13 @@ func (w *worker) passTurnstile(setup Setup) {
 }
 
 // identify runs here because /proc can block on a process that is stuck in the driver.
-func identify(processes []sensor.Process, condor bool) {
+func identify(processes []sensor.Process, tree proc.Tree, condor bool) {
 	for i := range processes {
 		p := &processes[i]
 		p.Name = proc.Name(p.PID)
 		p.UID, p.Groups = proc.Credentials(p.PID)
 		if !condor {
-			p.Scope, p.Parents = proc.Scope(p.PID), proc.Ancestors(p.PID)
+			p.Scope, p.Parents = proc.Scope(p.PID), tree.Ancestors(p.PID)
 		} else if starter := proc.Ancestor(p.PID, isStarter); starter != 0 {
 			p.Job = fmt.Sprintf("starter-%d", starter)
 		}

@@ -56,7 +56,7 @@ func OwnTask(spool store.Dir) (own Task, found bool) {
 	jobs, _ := filepath.Glob(spool.Join(jobsDir + "/*/pid"))
 	tasks, _ := filepath.Glob(spool.Join(jobsDir + "/*/*/pid"))
 	groups, _ := os.Getgroups()
-	ancestors := proc.Ancestors(os.Getpid())
+	ancestors := proc.Lineage()
 	for _, path := range append(jobs, tasks...) {
 		t := Task{spool, strings.TrimPrefix(filepath.Dir(path), spool.Join(jobsDir)+"/")}
 		if slices.Contains(ancestors, t.Shepherd()) {
