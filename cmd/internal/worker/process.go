@@ -46,7 +46,7 @@ func start() (*process, error) {
 	p.cmd = &exec.Cmd{
 		Path:       "/proc/self/exe", // this very release, even after an upgrade
 		Args:       []string{"gpusensor", Argument},
-		Env:        append(os.Environ(), "GOMAXPROCS=1"), // a second one doubles the cost of waiting for events
+		Env:        append(os.Environ(), "GOMAXPROCS=1"), // a second one only adds to the cost of each wake-up
 		Dir:        "/",
 		Stderr:     &p.stderr,
 		ExtraFiles: []*os.File{requestsIn, messagesOut},
