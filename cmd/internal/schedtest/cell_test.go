@@ -112,6 +112,9 @@ func (c *cell) program(name string) string {
 	return strings.TrimSpace(c.shell("command -v " + name))
 }
 
+// noChange is the output of a setup with nothing to do. Whether it first waits depends on how fast the run before it was.
+const noChange = `^(# waiting [1-9]\S* for the hosts to report by the settings that were just edited\n)?# nothing to change\n$`
+
 func (c *cell) setup(flags ...string) string {
 	c.t.Helper()
 	return c.run(append([]string{rig.Binary, "setup", "--apply", "--config", c.settings}, flags...)...)

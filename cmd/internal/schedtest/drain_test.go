@@ -35,7 +35,7 @@ func TestDrainFromTheMaster(t *testing.T) {
 	require.Regexp(t, `node1.cell.test +0 +t4 +drained .* by root at 20\S+Z: fan`, c.user(rig.Binary, "cluster").Stdout)
 	require.Equal(t, uuid(1), c.devicesFor("-l", "gpu=1,gpu.t4=1"))
 	require.Contains(t, c.nodes["node1"].Try("undrain", "0").Stderr, "stays drained by an order in qmaster")
-	require.Equal(t, "# nothing to change\n", c.setup())
+	require.Regexp(t, noChange, c.setup())
 
 	// A re-imaged node has lost all of its files.
 	c.signalExecd("node1", "TERM")

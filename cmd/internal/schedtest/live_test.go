@@ -52,13 +52,13 @@ func TestSetupRemembersItsFlags(t *testing.T) {
 	running := c.submit("-l", "gpu=1,h=node2")
 	running.started()
 	c.setup("--assign=false", "--hosts", "node2")
-	require.Equal(t, "# nothing to change\n", c.setup())
+	require.Regexp(t, noChange, c.setup())
 	require.Equal(t, "unset", c.devicesFor("-l", "gpu=1,h=node2"))
 	require.Equal(t, uuid(0), c.devicesFor("-l", "gpu=1,h=node1"))
 	running.finish()
 
 	c.setup("--assign=false", "--jsv=false")
-	require.Equal(t, "# nothing to change\n", c.setup())
+	require.Regexp(t, noChange, c.setup())
 	require.NotRegexp(t, `sge_shepherd|jsv$`, c.dump())
 	require.NoFileExists(t, c.dir+"/sge/default/common/sge_request")
 	require.Equal(t, "unset", c.devicesFor("-l", "gpu=1,h=node1"))
@@ -74,7 +74,7 @@ func TestTwoSetupsAtOnce(t *testing.T) {
 	setup := rig.Binary + " setup --apply --config " + c.settings
 	out := c.shell(setup + " --assign & sleep 1; setpriv --reuid sgeadmin --regid sgeadmin --clear-groups " + setup + " --rank pack; wait $!")
 	require.Contains(t, out, "for another run of setup to end")
-	require.Equal(t, "# nothing to change\n", c.setup("--assign", "--rank", "pack"))
+	require.Regexp(t, noChange, c.setup("--assign", "--rank", "pack"))
 	c.run(rig.Binary, "setup", "--undo", "--apply")
 	require.Equal(t, before, c.dump())
 }

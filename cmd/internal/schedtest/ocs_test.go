@@ -88,7 +88,7 @@ func TestEachHostFollowsItsOwnIDs(t *testing.T) {
 	c.addParallelEnvironment()
 	before := c.dump()
 	c.setup("--assign", "--jsv", "--rank", "pack")
-	require.Equal(t, "# nothing to change\n", c.setup())
+	require.Regexp(t, noChange, c.setup())
 	require.ElementsMatch(t, []string{
 		"task node1 [" + uuid(5) + "] [gpu5]", "task node2 [" + uuid(4) + "] [4]", "task node3 [" + uuid(0) + "] [" + uuid(0) + "]",
 	}, c.tasks("-pe mpi 3 -l gpu=1"))

@@ -38,7 +38,7 @@ func TestSetupFromBareCellToUndo(t *testing.T) {
 
 	require.Contains(t, c.setup(), "done: 3 of 4 hosts have GPUs")
 	after := c.dump()
-	require.Equal(t, "# nothing to change\n", c.run(rig.Binary, "setup", "--apply"), "the settings file is remembered")
+	require.Regexp(t, noChange, c.run(rig.Binary, "setup", "--apply"), "the settings file is remembered")
 	require.Equal(t, after, c.dump())
 	require.Contains(t, c.run(rig.Binary, "doctor"), "no problem found")
 	require.Contains(t, after, "licence=3,")
@@ -56,7 +56,7 @@ func TestSetupFromBareCellToUndo(t *testing.T) {
 
 	busy := c.submitScript("echo gpu '*' compute=$$:900 >>"+c.nodes["node2"].Path("host")+"\n"+jobScript, "-l", "gpu=2,gpu.t4=2")
 	c.awaitValue("node2", "gpu_free=0")
-	require.Equal(t, "# nothing to change\n", c.setup(), "with cards in use")
+	require.Regexp(t, noChange, c.setup(), "with cards in use")
 	busy.finish()
 
 	c.nodes["node2"].Change(`gpu 2 name="NVIDIA L40S" cc=89 mib=46068`)
@@ -105,7 +105,7 @@ func TestRankings(t *testing.T) {
 
 	for _, rank := range []string{"pack", "spread"} {
 		c.setup(hosts, "--rank", rank)
-		require.Equal(t, "# nothing to change\n", c.setup(hosts, "--rank", rank))
+		require.Regexp(t, noChange, c.setup(hosts, "--rank", rank))
 		requireCPUJobsOnCPUHosts()
 		a, b := c.submit("-l", "gpu=1"), c.submit("-l", "gpu=1")
 		require.Equal(t, rank == "pack", a.started().node == b.started().node, rank)
@@ -229,7 +229,7 @@ case $1 in -[MA]*|-[md]attr|-dconf) [ -e $mark ] || { touch $mark; kill -9 $PPID
 		return runs
 	}
 	require.GreaterOrEqual(t, repeat("--assign --rank pack --hosts node1 --config "+c.settings), 5)
-	require.Equal(t, "# nothing to change\n", c.setup("--assign", "--rank", "pack", "--hosts", "node1"))
+	require.Regexp(t, noChange, c.setup("--assign", "--rank", "pack", "--hosts", "node1"))
 	require.Equal(t, uuid(0), c.devicesFor("-l", "gpu=1"))
 	require.GreaterOrEqual(t, repeat("--undo"), 4)
 	require.Equal(t, before, c.dump())

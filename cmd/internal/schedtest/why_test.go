@@ -128,7 +128,7 @@ func TestJSV(t *testing.T) {
 	rig.Write(t, requests, "# ours\n-jsv "+sites+"\n", 0o644)
 	before, binary := rig.Read(requests), c.install(rig.Binary)
 	c.run(binary, "setup", "--apply", "--assign", "--jsv", "--config", c.settings)
-	require.Equal(t, "# nothing to change\n", c.run(binary, "setup", "--apply"))
+	require.Regexp(t, noChange, c.run(binary, "setup", "--apply"))
 	qsub := func(options string) rig.Result {
 		return c.user(append(append([]string{"qsub", "-h", "-b", "y"}, strings.Fields(options)...), "true")...)
 	}

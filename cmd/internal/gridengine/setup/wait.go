@@ -58,8 +58,9 @@ func (r *run) awaitEdit() error {
 	if age.Abs() >= lag || !slices.ContainsFunc(r.site.hosts, func(h *host) bool { return h.status() != "" }) {
 		return nil
 	}
-	pause := min(lag-max(age, 0), cmp.Or(r.Wait, lag))
-	r.say(fmt.Sprintf("waiting %v for the hosts to report by the settings that were just edited", pause.Round(time.Second)))
+	left := (lag - max(age, 0)).Truncate(time.Second) + time.Second
+	pause := min(left, cmp.Or(r.Wait, left))
+	r.say(fmt.Sprintf("waiting %v for the hosts to report by the settings that were just edited", pause))
 	time.Sleep(pause)
 	return r.reread()
 }
