@@ -71,7 +71,9 @@ func TestRunDirThatUsersCanChangeIsNotUsed(t *testing.T) {
 	require.NoError(t, os.Mkdir(h.Path("run"), 0o755))
 	require.NoError(t, os.Symlink(h.Path("elsewhere"), h.Path("run/faults")))
 	remedy := h.Path("run") + " belongs to another user (uid 65534): run chown"
-	if os.Chown(h.Path("run"), 65534, 65534) != nil { // which takes root
+	if os.Geteuid() == 0 {
+		require.NoError(t, os.Chown(h.Path("run"), 65534, 65534))
+	} else {
 		remedy = h.Path("run") + " can be written by other users: run chmod"
 		require.NoError(t, os.Chmod(h.Path("run"), 0o777))
 	}
