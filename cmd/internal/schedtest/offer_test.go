@@ -91,15 +91,24 @@ func TestOnlyOneHostRunsEmptyForALargeJob(t *testing.T) {
 	second.started()
 
 	large := c.submit("-R", "y", "-l", "gpu=2")
-	var keepers []string
-	rig.Await(t, "the hosts to agree", func() (bool, string) {
-		keepers = strings.Fields(c.shell("for i in 1 2 3 4 5; do sleep 1; qhost -l gpu_kept_for=" + large.id + "; done | grep -o ^node. | sort -u"))
-		return len(keepers) == 1, fmt.Sprint(keepers)
-	})
+	keepers := func() string { return c.run("qhost", "-l", "gpu_kept_for="+large.id) }
+	rig.AwaitText(t, "node", keepers)
+	// Both may begin at once, so only where a small job starts tells which gives way.
 	small := c.submit("-l", "gpu=1")
-	require.NotContains(t, keepers[0], small.started().node)
+	open, keeper := "node1", "node2"
+	if small.started().node != open {
+		open, keeper = keeper, open
+	}
+	rig.Await(t, keeper+" alone to keep its cards", func() (bool, string) {
+		seen := keepers()
+		return strings.Contains(seen, keeper) && !strings.Contains(seen, open), seen
+	})
+	next := c.submit("-l", "gpu=1")
+	next.waits()
+	small.finish()
+	require.Equal(t, open, next.started().node)
 	c.finish(first, second)
-	require.Contains(t, keepers[0], large.started().node)
+	require.Equal(t, keeper, large.started().node)
 }
 
 func TestNoHostRunsEmptyForAJobThatCannotRunThere(t *testing.T) {

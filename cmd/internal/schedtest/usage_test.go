@@ -165,15 +165,18 @@ func TestSummaryEndsTheErrorFile(t *testing.T) {
 	c.configure("job_summary = true")
 	rig.Write(t, c.dir+"/epilog", "#!/bin/sh\necho the site has its say >&2\n", 0o755)
 	c.setup("--assign")
-	c.run("qconf", "-mattr", "queue", "epilog", c.dir+"/epilog", "all.q")
 
-	j, tidy := c.submit("-l", "gpu=1"), c.submitScript("rm out.$JOB_ID", "-l", "gpu=1")
+	// This comes before the epilog, for which the shepherd would make the file again.
+	tidy := c.submitScript("rm out.$JOB_ID", "-l", "gpu=1")
+	rig.AwaitText(t, "error file gets no summary", func() string { return rig.Read(c.nodes["node1"].Path("log")) })
+	require.NoFileExists(t, c.home("out."+tidy.id))
+
+	c.run("qconf", "-mattr", "queue", "epilog", c.dir+"/epilog", "all.q")
+	j := c.submit("-l", "gpu=1")
 	j.awaitHeld(2)
 	j.finish()
-	require.Regexp(t, `the site has its say\ngpusensor: job 1.1 had 1 GPU \(t4\) on node1.cell.test for \d.*\ngpusensor: 0.0\d GPU-hours, 0% utilisation, .* Wh\ngpusensor: card \d was never used\n$`,
+	require.Regexp(t, `the site has its say\ngpusensor: job 2.1 had 1 GPU \(t4\) on node1.cell.test for \d.*\ngpusensor: 0.0\d GPU-hours, 0% utilisation, .* Wh\ngpusensor: card \d was never used\n$`,
 		rig.AwaitText(t, "never used", j.output))
-	tidy.finalRecord()
-	require.NotContains(t, tidy.output(), "gpusensor: card")
 	require.Empty(t, j.refusals())
 	c.requireNoQueueInError()
 }
