@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,6 +107,19 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 		}
 	}
 	return append(out, "end\n"...)
+}
+
+// Has reports whether a report has a value of that name.
+func (o Options) Has(report []byte, name string) bool {
+	return bytes.Contains(report, []byte("\n"+o.Host+":"+name+":"))
+}
+
+// Add returns a copy of a report with one more value, or the report itself if the text is empty or too long.
+func (o Options) Add(report []byte, name, text string) []byte {
+	if text = sentence(text); text == "" {
+		return report
+	}
+	return slices.Concat(bytes.TrimSuffix(report, []byte("end\n")), []byte(o.Host+":"+name+":"+text+"\nend\n"))
 }
 
 // CapacityNames returns the names in gpu_capacity, with <model> and <profile> as they stand.

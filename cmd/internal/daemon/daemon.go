@@ -35,6 +35,7 @@ type Daemon struct {
 	sharesTurn     atomic.Bool // in the last report
 	reported       time.Time   // when that was; it belongs to the caller of Report
 	reportInterval atomic.Int64
+	leftovers      leftovers
 }
 
 // Start begins sampling and returns at once. If observe is not nil, the judge calls it with each view.
@@ -57,7 +58,7 @@ func Start(source config.Source, origin store.Origin, observe func(*View)) *Daem
 		case <-time.After(firstReadingWait):
 		}
 	})
-	j := &judge{follower: config.Follower{Source: source}, origin: origin, log: d.log}
+	j := &judge{follower: config.Follower{Source: source}, origin: origin, log: d.log, listed: &d.leftovers.listed}
 	j.reportInterval = func() time.Duration { return time.Duration(d.reportInterval.Load()) }
 	j.server = socket.NewServer(func() []byte { return d.Current().look() })
 	j.post = func(v *View) {
@@ -99,7 +100,8 @@ func (d *Daemon) Report() []byte {
 	}
 	d.reported = now
 	d.sharesTurn.Store(rand.Float64() < d.view.Load().sharesChance)
-	return d.Current().Report
+	v := d.Current()
+	return d.leftovers.amend(v.Report, v.Settings.Report)
 }
 
 // Warn writes to the sensor's log.

@@ -10,6 +10,7 @@ import (
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/cmd/internal/gridengine/orders"
 	"gpusensor/cmd/internal/store"
+	"gpusensor/format"
 	"gpusensor/sensor"
 )
 
@@ -32,7 +33,7 @@ type fetch struct {
 	err    error
 }
 
-// fetchOrders asks qmaster if that is due.
+// fetchOrders asks qmaster if that is due. The same call looks for leftovers.
 func (j *judge) fetchOrders() {
 	if j.fetchedAt.IsZero() {
 		j.ordered, j.copied = store.LoadOrders(j.settings.State())
@@ -43,9 +44,13 @@ func (j *judge) fetchOrders() {
 	}
 	j.fetching, j.fetchedAt = true, time.Now()
 	cell, host := &gridengine.Cell{Common: j.origin.Common, Timeout: j.settings.Timeout}, j.settings.Report.Host
+	began, unsent := j.fetchedAt, j.unsent()
 	go func() {
-		list, err := orders.Fetch(cell, host)
-		j.fetched <- fetch{list, err}
+		h, err := cell.Host(host, append(unsent, format.DrainName)...)
+		if err == nil && j.prompt(began) {
+			j.listed.Store(new(loadValues(h, unsent)))
+		}
+		j.fetched <- fetch{orders.In(h), err}
 	}()
 }
 

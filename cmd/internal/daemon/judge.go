@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"gpusensor/cmd/internal/assign"
@@ -37,6 +38,7 @@ type judge struct {
 	ticks          *time.Timer
 	watch          <-chan time.Time // nil while there is nothing to watch
 	reportInterval func() time.Duration
+	listed         *atomic.Pointer[gridengine.Object] // for leftovers
 
 	follower config.Follower
 	settings config.Settings
@@ -59,6 +61,7 @@ type judge struct {
 	reading  sensor.Reading // the latest, without its events
 	snapshot *sensor.Snapshot
 	view     *View
+	indices  int // one more than the highest that a card has had
 }
 
 func (j *judge) scheduled() bool { return j.origin != store.Origin{} }
@@ -213,7 +216,9 @@ func (j *judge) decide(r sensor.Reading) {
 	r.Warning = cmp.Or(r.Warning, j.warning)
 	j.snapshot = sensor.Decide(r, claims, j.settings.Policy, j.snapshot)
 	for i := range j.snapshot.Cards {
-		if c := &j.snapshot.Cards[i]; c.Latch != nil {
+		c := &j.snapshot.Cards[i]
+		j.indices = max(j.indices, c.Index+1)
+		if c.Latch != nil {
 			j.latches.Set(c.Identity, *c.Latch)
 		}
 	}

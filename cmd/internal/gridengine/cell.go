@@ -161,9 +161,13 @@ func (c *Cell) WithoutLoads(job Job, host string) Job {
 	return job
 }
 
-// Host returns one host, with the named values or else all.
+// Host returns one host, with the named values or else all. Unlike qconf, qhost works on a host that is only a submit host.
 func (c *Cell) Host(name string, values ...string) (HostStatus, error) {
-	out, err := c.Run("qhost", slices.Concat([]string{"-F"}, values, []string{"-h", name, "-xml"})...)
+	args := []string{"-F"}
+	if len(values) > 0 {
+		args = append(args, strings.Join(values, ","))
+	}
+	out, err := c.Run("qhost", append(args, "-h", name, "-xml")...)
 	if err != nil {
 		return HostStatus{}, err
 	}

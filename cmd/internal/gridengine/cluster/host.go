@@ -97,7 +97,7 @@ func (h *Host) readCards() {
 		if h.Status == Silent {
 			*c = Card{Host: c.Host, Status: Silent, Index: c.Index, Model: c.Model, UUID: c.UUID, State: Silent}
 		}
-		if c.State == free { // qmaster can keep a value that the sensor no longer sends
+		if c.State == free { // qmaster may have leftovers that the sensor has yet to withdraw
 			c.Reason, c.Jobs, c.Users, c.IdleSeconds = "", nil, nil, nil
 		}
 	}

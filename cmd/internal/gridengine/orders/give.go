@@ -21,11 +21,8 @@ var cardForm = regexp.MustCompile(`^(?i:all|0|[1-9][0-9]{0,2}|GPU-[0-9a-f-]{36}|
 // IsCard reports whether text could name a card of some host.
 func IsCard(text string) bool { return cardForm.MatchString(text) }
 
-// Fetch returns a host's orders. Unlike qconf, qhost works on a host that is only a submit host.
-func Fetch(cell *gridengine.Cell, host string) ([]sensor.Order, error) {
-	h, err := cell.Host(host, format.DrainName)
-	return Parse(h.Values.Get(format.DrainName)), err
-}
+// In returns a host's orders.
+func In(h gridengine.HostStatus) []sensor.Order { return Parse(h.Values.Get(format.DrainName)) }
 
 // given is an order for one host.
 type given struct {
@@ -143,10 +140,11 @@ func resolve(h gridengine.ExecHost, o sensor.Order) (string, error) {
 
 func edit(cell *gridengine.Cell, host string, change func([]sensor.Order) ([]sensor.Order, error)) error {
 	return Locked(cell, func(held func() error) error {
-		orders, err := Fetch(cell, host)
-		if err == nil {
-			orders, err = change(orders)
+		h, err := cell.Host(host, format.DrainName)
+		if err != nil {
+			return err
 		}
+		orders, err := change(In(h))
 		if err = cmp.Or(err, held()); err != nil {
 			return err
 		}

@@ -146,7 +146,7 @@ func (d *doctor) checkSensor(h *host) {
 	case status == "":
 		d.found(fmt.Sprintf("on %s: echo | %s (copy it there if it is missing; the host setting must be the name that qmaster uses)", h.name, d.sensorPath()),
 			fmt.Sprintf("%s is silent: execd reports, but the sensor does not", h.name))
-	case h.load.Get(launcherValue) == "cannot_start":
+	case status == sensor.Crashed && h.load.Get(launcherValue) == "cannot_start":
 		d.found(fmt.Sprintf("on %s: install gpusensor for its architecture, executable, at the path that %s names", h.name, d.sensorPath()),
 			fmt.Sprintf("%s cannot start the gpusensor binary", h.name))
 	case status != sensor.OK && status != sensor.NoGPU:

@@ -20,7 +20,7 @@ func TestDoctorNamesEachMistake(t *testing.T) {
 	for problem, mistake := range map[string]func(){
 		"t4x2 is silent: its execd does not report":              remove(q.root + "/qmaster/load/t4x2"),
 		"t4x2 is silent: execd reports, but the sensor does not": func() { q.write("load/t4x2", "") },
-		"t4x2 cannot start the gpusensor binary":                 func() { q.setValue("load/t4x2", "gpu_launcher", "cannot_start") },
+		"t4x2 cannot start the gpusensor binary":                 func() { q.write("load/t4x2", "gpu_status=crashed\ngpu_launcher=cannot_start\n") },
 		"gpu_status=paused\n  mend: on t4x2: gpusensor resume":   func() { q.setValue("load/t4x2", "gpu_status", "paused") },
 		"t4x2 has GPUs in its complex_values, but the sensor":    func() { q.set("conf/t4x2", "load_sensor", "none") },
 		"no job can ask for them: gpu_cc":                        func() { q.replaceComplex("gpu_cc", "") },

@@ -80,8 +80,11 @@ func (s *site) withoutPrologHook(prolog string) string {
 func (p *planner) unhook(want values, chosen func(address) bool) {
 	s := p.site
 	for a, value := range s.values {
-		if _, restored := want[a]; restored || !chosen(a) || a.Kind != kindConf && a.Kind != kindQueue {
+		if !chosen(a) || a.Kind != kindConf && a.Kind != kindQueue {
 			continue
+		}
+		if earlier, restored := want[a]; restored {
+			value = earlier // it has a launcher if an earlier run took that out
 		}
 		switch list := nameList(value); {
 		case strings.Contains(value, s.prologHook()):

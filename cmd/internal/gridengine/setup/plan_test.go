@@ -23,6 +23,7 @@ type fakeCell struct {
 	cards, consumable string
 	oldSensor         bool        // one that does not report the launchers
 	watch             func(*site) // is called after each change
+	kept              string      // load values of "gpu" that qmaster holds whatever the sensor does
 }
 
 func newFakeCell() *fakeCell {
@@ -56,6 +57,7 @@ func (c *fakeCell) read() (*site, error) {
 		}
 		h.load = h.load.With("load_avg", "0.1")
 	}
+	s.hosts[0].load = append(s.hosts[0].load, gridengine.ParseList(c.kept, ",")...)
 	return s, nil
 }
 
@@ -88,13 +90,19 @@ func (c *fakeCell) keep(r *record) error {
 
 // do runs setUp or undo, with all its waits, in no time.
 func (c *fakeCell) do(t *testing.T, command func(*run) error, o Options) string {
+	out, err := c.try(t, command, o)
+	require.NoError(t, err)
+	return out
+}
+
+func (c *fakeCell) try(t *testing.T, command func(*run) error, o Options) (printed string, err error) {
 	var out strings.Builder
 	synctest.Test(t, func(t *testing.T) {
 		r := &run{planner: planner{Options: o, record: c.record, names: format.Options{Consumable: c.consumable}, binary: "/bin/gpusensor"}, cell: c, out: &out}
 		require.NoError(t, r.reread())
-		require.NoError(t, command(r))
+		err = command(r)
 	})
-	return out.String()
+	return out.String(), err
 }
 
 var (

@@ -43,12 +43,12 @@ type cell interface {
 // run is one command's work on a cell: it reads, plans and applies, stage by stage.
 type run struct {
 	planner
-	cell    cell
-	out     io.Writer
-	records store.Dir
-	changed bool
-	edited  time.Time     // the settings file
-	lag     time.Duration // until a sensor has taken up an edit
+	cell     cell
+	out      io.Writer
+	records  store.Dir
+	changed  bool
+	edited   time.Time     // the settings file
+	interval time.Duration // the sensors'
 }
 
 func begin(c *realCell, o Options) (r *run, err error) {
@@ -93,7 +93,7 @@ func (r *run) reread() error {
 func (r *run) loadNames() error {
 	settings, err := config.Source{Path: cmp.Or(r.Settings, r.record.Settings)}.Load()
 	r.names, r.fence, r.exclude, r.records = settings.Report, settings.Fence, settings.Policy.Exclude, settings.Records()
-	r.summary = settings.JobSummary
+	r.summary, r.interval = settings.JobSummary, settings.Interval
 	if r.Settings != "" {
 		r.record.Settings = settings.Path
 	}
@@ -101,7 +101,7 @@ func (r *run) loadNames() error {
 	if err != nil || statErr != nil {
 		return err
 	}
-	r.edited, r.lag = info.ModTime(), settings.Interval+config.SettleTime
+	r.edited = info.ModTime()
 	if info.Mode()&0o004 == 0 {
 		return fmt.Errorf("the cell's admin user and users' commands cannot read %s: run chmod a+r on it", settings.Path)
 	}

@@ -40,7 +40,7 @@ func (r *run) undo() error {
 	// A complex cannot go while a host reports it, so the sensors go first.
 	err := r.carryOut(want, []kind{kindRequest, kindScheduler, kindQueue, kindConf})
 	if err == nil && r.Apply {
-		err = r.awaitSilence(want)
+		err = r.clearLoadValues(want)
 	}
 	if err == nil {
 		err = r.carryOut(want, []kind{kindHost, kindComplex, kindFile})

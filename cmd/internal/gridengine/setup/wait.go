@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/gridengine"
 	"gpusensor/sensor"
 )
@@ -25,8 +26,12 @@ func (s *site) loadInterval() time.Duration {
 // await reads the hosts until none is pending or time is up, and returns those that are.
 // execd takes one load interval to hear of a change, and up to two more to report it.
 func (r *run) await(what string, pending func(*host) bool) (late []*host, err error) {
+	return r.awaitWithin(4*r.site.loadInterval(), what, pending)
+}
+
+func (r *run) awaitWithin(usual time.Duration, what string, pending func(*host) bool) (late []*host, err error) {
 	s := r.site
-	maxWait := cmp.Or(r.Wait, 4*s.loadInterval()+20*time.Second)
+	maxWait := cmp.Or(r.Wait, usual+20*time.Second)
 	shown := 0
 	for deadline := time.Now().Add(maxWait); ; time.Sleep(min(s.loadInterval()/4, 5*time.Second)) {
 		hosts, err := r.cell.readHosts()
@@ -54,7 +59,7 @@ func (r *run) settle(what string) {
 
 // awaitEdit lets a fresh edit of the settings reach the reports, which setup plans by.
 func (r *run) awaitEdit() error {
-	lag, age := r.lag+2*r.site.loadInterval()+time.Second, time.Since(r.edited)
+	lag, age := r.interval+config.SettleTime+2*r.site.loadInterval()+time.Second, time.Since(r.edited)
 	if age.Abs() >= lag || !slices.ContainsFunc(r.site.hosts, func(h *host) bool { return h.status() != "" }) {
 		return nil
 	}
@@ -100,18 +105,4 @@ func (r *run) silence(h *host) string {
 		return "its driver has not answered yet"
 	}
 	return "check that it can run " + r.site.sensorPath()
-}
-
-func (r *run) awaitSilence(want values) error {
-	late, err := r.await("stop reporting", func(h *host) bool {
-		return slices.ContainsFunc(h.load, func(v gridengine.Attribute) bool {
-			return want.removes(address{kindComplex, "", v.Name})
-		})
-	})
-	if err == nil && len(late) > 0 {
-		return fmt.Errorf("the complexes cannot be removed while qmaster holds values from %s.\n"+
-			"The hooks are out. Run the command again once those hosts have reported, or have been down for max_unheard. "+
-			"If one is up and its old values stay, restart its execd", listHosts(late))
-	}
-	return err
 }
