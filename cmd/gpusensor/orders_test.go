@@ -59,11 +59,13 @@ func TestSensorRepeatsOnlyItsOwnLeftovers(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "t4x2", quick).Schedule()
 	qhost(t, h, `echo "<host name='n'><resourcevalue name='gpu.1.reason' dominance='hl'>fan&#10;end</resourcevalue>
-		<resourcevalue name='gpu.0.job' dominance='hf'>fixed</resourcevalue><resourcevalue name='gpu.license' dominance='hl'>3</resourcevalue></host>"`)
+		<resourcevalue name='gpu.0.job' dominance='hf'>fixed</resourcevalue><resourcevalue name='gpu.0.user' dominance='gl'>global</resourcevalue>
+		<resourcevalue name='gpu.license' dominance='hl'>3</resourcevalue></host>"`)
 	s := startInCell(t, h)
 	report := s.Await("gpu.1.reason:fan end", "gpu.1.state:free")
-	require.Empty(t, report.Get("gpu.0.job"))
-	require.Empty(t, report.Get("gpu.license"))
+	for _, name := range []string{"gpu.0.job", "gpu.0.user", "gpu.license"} {
+		require.Empty(t, report.Get(name), name)
+	}
 	rig.Await(t, "the repeats to end", func() (bool, string) {
 		reason := s.Ask().Get("gpu.1.reason")
 		return reason == "", reason

@@ -14,6 +14,8 @@ const (
 	quietReplies = 5
 	// repeats gives qmaster time to acknowledge a value before it goes again.
 	repeats = 3
+	// maxTries ends the work on a value that keeps coming back. That is another sensor's, which the repeats would override.
+	maxTries = 3
 )
 
 // leftovers withdraws values that qmaster has kept after the sensor stopped sending them.
@@ -26,12 +28,13 @@ type leftovers struct {
 	recent    [][]byte // the last replies
 	repeating gridengine.Object
 	left      int
+	tries     map[string]int // by name, for as long as qmaster lists it
 }
 
 // amend returns the reply to send in place of a report.
 func (l *leftovers) amend(report []byte, o format.Options) []byte {
 	if listed := l.listed.Swap(nil); listed != nil && l.left == 0 && len(l.recent) == quietReplies {
-		l.repeating, l.left = without(*listed, o, l.recent...), repeats
+		l.begin(*listed, o)
 	}
 	if l.left > 0 {
 		l.repeating, l.left = without(l.repeating, o, report), l.left-1
@@ -44,6 +47,18 @@ func (l *leftovers) amend(report []byte, o format.Options) []byte {
 	}
 	l.recent = append(l.recent, report)
 	return report
+}
+
+func (l *leftovers) begin(listed gridengine.Object, o format.Options) {
+	tries := map[string]int{}
+	for _, v := range listed {
+		tries[v.Name] = l.tries[v.Name]
+	}
+	l.repeating = slices.DeleteFunc(without(listed, o, l.recent...), func(v gridengine.Attribute) bool { return tries[v.Name] == maxTries })
+	for _, v := range l.repeating {
+		tries[v.Name]++
+	}
+	l.tries, l.left = tries, repeats
 }
 
 // without drops the values that are in any of the reports.
@@ -72,9 +87,9 @@ func (j *judge) unsent() (names []string) {
 	return names
 }
 
-// loadValues returns those of the named values that qmaster has from a report, and not from complex_values.
+// loadValues returns those of the named values that qmaster has from the host's reports.
 func loadValues(h gridengine.HostStatus, names []string) gridengine.Object {
 	return slices.DeleteFunc(slices.Clone(h.Values), func(v gridengine.Attribute) bool {
-		return !slices.Contains(names, v.Name) || !slices.Contains(h.Loads, v.Name)
+		return !slices.Contains(names, v.Name) || !slices.Contains(h.Reported, v.Name)
 	})
 }

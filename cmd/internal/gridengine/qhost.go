@@ -20,7 +20,9 @@ type HostStatus struct {
 	// Booked names the consumables whose value is what the scheduler's books leave, and not a lower load value.
 	Booked []string
 	Loads  []string // the names whose value is a load value
-	Queues []Queue
+	// Reported names those of them that are the host's own, and not scaled.
+	Reported []string
+	Queues   []Queue
 }
 
 // Queue is a queue instance.
@@ -96,6 +98,9 @@ func ParseHostStatus(text string) (hosts []HostStatus, err error) {
 					h.Booked = append(h.Booked, name)
 				} else if strings.HasSuffix(strings.ToLower(dominance), "l") {
 					h.Loads = append(h.Loads, name)
+				}
+				if dominance == "hl" {
+					h.Reported = append(h.Reported, name)
 				}
 			case element == "hostvalue" && (name == "load_avg" || name == "np_load_avg"):
 				h.Unheard = h.Unheard || string(t) == "-"

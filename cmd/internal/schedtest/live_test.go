@@ -95,3 +95,19 @@ func TestQmasterRestartsWithAllThatTheSensorReports(t *testing.T) {
 	require.NotContains(t, rig.Read(c.dir+"/spool/qmaster/messages"), "error reading file")
 	require.ElementsMatch(t, strings.Split(before, "\n"), strings.Split(c.dump(), "\n"))
 }
+
+// execd compares versions, and a configuration that was only added has the same as one that does not exist.
+func TestExecdLearnsThatItsLocalConfigurationHasGone(t *testing.T) {
+	c := newCell(t, "t4x2")
+	c.run("qconf", "-dconf", "node1.cell.test")
+	before := c.dump()
+	c.setup("--assign")
+	require.Equal(t, uuid(0), c.devicesFor("-l", "gpu=1"))
+	require.Contains(t, c.setup("--assign=false"), "qconf -dconf node1")
+	require.Equal(t, "unset", c.devicesFor("-l", "gpu=1"))
+	c.requireNoQueueInError()
+
+	c.leaveBehind()
+	require.Contains(t, c.run(rig.Binary, "setup", "--undo", "--apply"), "the sensor runs once more")
+	require.Equal(t, before, c.dump())
+}

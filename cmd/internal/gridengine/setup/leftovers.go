@@ -19,8 +19,9 @@ func (r *run) clearLoadValues(want values) error {
 		return names
 	}
 	holds := func(h *host) bool { return len(held(h)) > 0 }
-	// gpu_host is in every report and does not change, so it goes when the sensor does.
+	// gpu_host is in every report and does not change. While it stays, execd has not told qmaster of the sensor's end.
 	reports := func(h *host) bool { return holds(h) && h.load.Get("gpu_host") != "" }
+	beyondHelp := func(h *host) bool { return reports(h) || h.down() || !r.site.mayRunQstat(h) }
 
 	for round := 0; ; round++ {
 		if _, err := r.await("stop reporting", reports); err != nil {
@@ -32,7 +33,7 @@ func (r *run) clearLoadValues(want values) error {
 			return err
 		}
 		kept := fmt.Sprintf("values from %s, such as %s", listHosts(late), held(late[0])[0])
-		if round == reruns || slices.ContainsFunc(late, reports) || slices.ContainsFunc(late, (*host).down) {
+		if round == reruns || slices.ContainsFunc(late, beyondHelp) {
 			return fmt.Errorf("the complexes cannot be removed while qmaster holds %s.\n"+
 				"The hooks are out. Run the command again once those hosts have reported, or have been down for max_unheard. "+
 				"If one is up and its old values stay, end its execd with qconf -ke HOST, which leaves its jobs running, and start it again", kept)

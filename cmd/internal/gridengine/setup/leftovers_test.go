@@ -47,6 +47,15 @@ func TestUndoThatQmasterHoldsUpCanBeRunAgain(t *testing.T) {
 	}
 }
 
+func TestUndoDoesNotRunASensorThatCannotAskQmaster(t *testing.T) {
+	c := newFakeCell()
+	c.do(t, (*run).setUp, Options{Apply: true})
+	c.kept, c.clients = "gpu_util=9", nil
+	out, err := c.try(t, (*run).undo, Options{Apply: true})
+	require.ErrorContains(t, err, "qconf -ke")
+	require.NotContains(t, out, "once more")
+}
+
 func TestDoctorDoesNotBelieveALeftoverOfTheLauncher(t *testing.T) {
 	q := newQmaster(t, "t4x2")
 	q.do(Run, Options{Apply: true})

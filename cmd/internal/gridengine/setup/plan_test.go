@@ -21,13 +21,14 @@ type fakeCell struct {
 	values            values
 	record            *record
 	cards, consumable string
+	clients           []string
 	oldSensor         bool        // one that does not report the launchers
 	watch             func(*site) // is called after each change
 	kept              string      // load values of "gpu" that qmaster holds whatever the sensor does
 }
 
 func newFakeCell() *fakeCell {
-	return &fakeCell{cards: "2", consumable: "gpu", record: &record{}, watch: func(*site) {}, values: values{
+	return &fakeCell{cards: "2", consumable: "gpu", clients: []string{"gpu", "cpu"}, record: &record{}, watch: func(*site) {}, values: values{
 		{kindComplex, "", "slots"}: "slots s INT <= YES YES 1 1000",
 		{kindConf, global, ""}:     "defined", {kindConf, global, "load_sensor"}: "none", {kindConf, global, reportKey}: "00:00:40",
 		{kindScheduler, "", "schedule_interval"}: "0:0:15", schedulerAt("load_formula"): "np_load_avg",
@@ -35,7 +36,7 @@ func newFakeCell() *fakeCell {
 }
 
 func (c *fakeCell) read() (*site, error) {
-	s := &site{common: common, values: maps.Clone(c.values), confs: map[string]gridengine.Object{}, clients: []string{"gpu", "cpu"}}
+	s := &site{common: common, values: maps.Clone(c.values), confs: map[string]gridengine.Object{}, clients: c.clients}
 	s.complexes.Header = strings.Fields("#name shortcut type relop requestable consumable default urgency")
 	s.hosts = []*host{{name: "gpu", conf: "gpu"}, {name: "cpu", conf: "cpu"}}
 	var shepherds []string

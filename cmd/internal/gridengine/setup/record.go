@@ -13,7 +13,7 @@ type record struct {
 	Settings string  `json:"settings,omitempty"` // the file that the launchers name
 	Entries  []entry `json:"entries"`
 	choices
-	// Unannounced is set while a host's first local configuration is being added and its execd has not yet been told.
+	// Unannounced is set while a host's local configuration is being added or deleted and its execd has not yet been told.
 	Unannounced bool `json:"unannounced,omitempty"`
 }
 

@@ -283,8 +283,8 @@ func (r *run) setUpAdmission(hosts []*host) error {
 func (r *run) carryOut(want values, order []kind) error {
 	changes := r.site.changes(want)
 	maps.DeleteFunc(changes, func(a address, _ string) bool { return !slices.Contains(order, a.Kind) })
-	for a, value := range changes {
-		r.record.Unannounced = r.record.Unannounced || a.Kind == kindConf && a.Key == "" && value != ""
+	for a := range changes {
+		r.record.Unannounced = r.record.Unannounced || a.Kind == kindConf && a.Key == ""
 	}
 	if len(changes) == 0 && !r.record.Unannounced {
 		return nil

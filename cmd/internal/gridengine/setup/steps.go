@@ -179,10 +179,10 @@ func (s *site) confStep(cell *gridengine.Cell, name string, edit gridengine.Obje
 	return s.editStep(cell, address{Kind: kindConf, Object: name}, edit, []string{"-sconf", name}, "-Mconf", name)
 }
 
-// announcement makes every execd fetch its configuration. One that had no local configuration does not look for one otherwise.
+// announcement makes every execd fetch its configuration. It can miss that a local one has come or gone otherwise.
 func (s *site) announcement(cell *gridengine.Cell) step {
 	st := s.editStep(cell, address{}, nil, []string{"-sconf", global}, "-Mconf", global)
-	st.notes[0] += " no change; storing it makes execd find a new local configuration"
+	st.notes[0] += " no change; storing it makes execd notice that a local configuration has come or gone"
 	return st
 }
 
