@@ -114,7 +114,7 @@ func (o Options) Has(report []byte, name string) bool {
 	return bytes.Contains(report, []byte("\n"+o.Host+":"+name+":"))
 }
 
-// Add returns a copy of a report with one more value, or the report itself if the text is empty or too long.
+// Add returns a copy of a report with one more value. The text is made safe and cut to fit, and an empty one adds nothing.
 func (o Options) Add(report []byte, name, text string) []byte {
 	if text = sentence(text); text == "" {
 		return report

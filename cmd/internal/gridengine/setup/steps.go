@@ -179,7 +179,7 @@ func (s *site) confStep(cell *gridengine.Cell, name string, edit gridengine.Obje
 	return s.editStep(cell, address{Kind: kindConf, Object: name}, edit, []string{"-sconf", name}, "-Mconf", name)
 }
 
-// announcement makes every execd fetch its configuration. It can miss that a local one has come or gone otherwise.
+// announcement makes every execd fetch its configuration. Otherwise execd can miss that a local one has come or gone.
 func (s *site) announcement(cell *gridengine.Cell) step {
 	st := s.editStep(cell, address{}, nil, []string{"-sconf", global}, "-Mconf", global)
 	st.notes[0] += " no change; storing it makes execd notice that a local configuration has come or gone"
