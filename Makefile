@@ -14,7 +14,7 @@ export GE_ROOT ?=
 OCS_TAG = $(if $(GE_ROOT),$(shell grep -qs usage_patterns '$(GE_ROOT)'/bin/*/sge_qmaster && echo ,ocs))
 FUZZ_TIME ?= 20s
 
-.PHONY: build fake demo install test test-cluster test-release lint apidiff fuzz bench bench-cell soak dist clean
+.PHONY: build fake demo install test test-cluster test-release lint fuzz bench bench-cell soak dist clean
 
 build:
 	go build -ldflags '$(GO_LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
@@ -45,10 +45,6 @@ lint:
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/linter/bin/golangci-lint run --build-tags $(TAGS)
 	shellcheck .ci/run scripts/*.sh scripts/package/*.sh cmd/internal/gridengine/setup/*.sh testdata/fakecell/qconf testdata/fakecell/qstat
-
-apidiff:
-	scripts/install-tools.sh $(TOOLS) apidiff
-	scripts/apidiff.sh $(TOOLS)
 
 fuzz:
 	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \

@@ -4,10 +4,10 @@
 #   gridengine  Debian's Grid Engine          condor      Debian testing's HTCondor, as a root directory
 #   monitoring  promtool, node_exporter, Nagios and cron   nvidia   NVIDIA's 470 and 535 libraries
 #   lint        golangci-lint and shellcheck  release     nfpm, and compilers for glibc 2.17
-#   inspect     rpm and qemu-user             apidiff     the checker of exported Go names
+#   inspect     rpm and qemu-user             slurm       Debian 13's Slurm, to measure against
 #   jobs        Open MPI and tcsh
 #
-# All but "release" and "apidiff" need root on Debian 12, and "lint" and "release" need micromamba.
+# All but "release" need root on Debian 12, and "lint" and "release" need micromamba.
 # Daemons are only unpacked, so none is started.
 set -euo pipefail
 here=$(readlink -f "$(dirname "$0")")
@@ -70,7 +70,10 @@ for tool; do
 		packages shellcheck
 		timeout 600 micromamba create -q -y -p "$tools/linter" -c conda-forge golangci-lint=2.12.2
 		;;
-	apidiff) GOBIN=$tools/bin timeout 600 go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f ;;
+	slurm)
+		refresh
+		timeout 600 "$here/slurm.sh" fetch "$tools/slurm" >/dev/null
+		;;
 	release)
 		GOBIN=$tools/bin timeout 600 go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.45.2
 		timeout 600 micromamba create -q -y -p "$tools/cross" -c conda-forge \

@@ -1,7 +1,7 @@
 #!/bin/bash
-# release-tree.sh DIR: unpacks the source of the released version into DIR.
+# release-tree.sh DIR COMMIT: unpacks the source of a released version into DIR.
 set -euo pipefail
-release=38bc4d473161aa96aacbc3bec4e243a8886282b0
+release=$2
 root=$(dirname "$0")/..
 
 if ! git -C "$root" cat-file -e "$release^{commit}"; then

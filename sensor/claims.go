@@ -14,23 +14,6 @@ type Claims struct {
 	Orders  []Order // the oldest first
 	// Unreadable says why some claims could not be read. Any card may be claimed then, so none is offered.
 	Unreadable string
-	Refusal    Refusal
-}
-
-// Refusal is the last time that a job was turned away.
-//
-// Deprecated: give Terms to Snapshot.Offering. Only a Trouble counts, and withdraws the offer for two minutes.
-type Refusal struct {
-	Time time.Time `json:"time"`
-	// Trouble is set if the cause was not the cards, and would stop any other job too.
-	Trouble string `json:"trouble,omitempty"`
-}
-
-func (r Refusal) terms(now time.Time) Terms {
-	if now.Sub(r.Time).Abs() < 2*time.Minute {
-		return Terms{Trouble: r.Trouble}
-	}
-	return Terms{}
 }
 
 // Job is a job, or one task of an array, that is live or still holds a grant.

@@ -3,7 +3,6 @@ package sensor
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
@@ -134,10 +133,6 @@ func TestTroubleWithdrawsTheOfferButChangesNoState(t *testing.T) {
 	require.Equal(t, []int{0, 0}, []int{s.Offer.Cards, s.Offer.ByModel["t4"]})
 	require.Equal(t, []State{Free}, states(s))
 	require.Contains(t, s.Warning, "qstat is denied")
-
-	for age, want := range map[time.Duration]int{time.Minute: 0, 3 * time.Minute: 1} {
-		require.Equal(t, want, Decide(reading("t4"), Claims{Refusal: Refusal{noon.Add(-age), "qstat is denied"}}, policy, nil).Offer.Cards)
-	}
 }
 
 // This is what keeps a refused job from bouncing.

@@ -116,7 +116,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	}
 
 	s.Status, s.Reason = s.status(r, p)
-	s.Offer = s.offer(claims.Refusal.terms(r.Time))
+	s.Offer = s.offer(Terms{})
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity()
 	}

@@ -32,7 +32,7 @@ func (a *app) page(l look) (format.Page, error) {
 	s, fromSensor := h.Snapshot(l.probe)
 	names := map[int]string{}
 	var refusals *int
-	if fromSensor && h.Latest.Listens {
+	if fromSensor {
 		refusals = &h.Latest.Refusals
 	}
 	return format.Page{

@@ -67,7 +67,7 @@ gets one report of this host's NVIDIA cards, until "quit" or the end of input.
 Settings come from the first of --config, $GPUSENSOR_CONFIG, /etc/gpusensor.toml and
 $SGE_ROOT/$SGE_CELL/common/gpusensor.toml. None is needed.
 
-The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check, shepherd and prolog.`,
+The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check and shepherd.`,
 		Version:           release(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -79,7 +79,7 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.historyCommand(),
 		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.whyCommand(),
-		a.envCommand(), a.jsvCommand(), a.shepherdCommand(), a.prologCommand(), a.condorCommand())
+		a.envCommand(), a.jsvCommand(), a.shepherdCommand(), a.condorCommand())
 	return root
 }
 
@@ -100,7 +100,7 @@ func (a *app) finish(cmd *cobra.Command, err error) int {
 		return int(format.CheckUnknown)
 	}
 	warn(err.Error())
-	if cmd.Name() == "prolog" || cmd.Name() == "shepherd" {
+	if cmd.Name() == "shepherd" {
 		return assign.Status(err)
 	}
 	if _, usage := errors.AsType[usageError](err); usage || !a.running {

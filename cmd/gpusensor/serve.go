@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/term"
 
-	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
 	"gpusensor/cmd/internal/gridengine/spool"
@@ -30,9 +29,6 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 		origin = store.Origin{Spool: dir, Common: config.CommonDir()}
 	}
 	d := daemon.Start(a.source(), origin, nil)
-	if origin.Common != "" {
-		go func() { d.Warn("jobs with a memory or file size limit cannot be given GPUs", assign.Relay(origin)) }()
-	}
 	defer d.Stop()
 	sensor.Serve(os.Stdin, os.Stdout, d.Report)
 }

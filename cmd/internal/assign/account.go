@@ -34,15 +34,6 @@ func findAccount(name string) (account, error) {
 	return account{ids[0], ids[1], ids[1:]}, nil
 }
 
-// become gives up root for good.
-func become(name string) error {
-	a, err := findAccount(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(syscall.Setgroups(a.groups), syscall.Setgid(a.gid), syscall.Setuid(a.uid))
-}
-
 // onThreadOf does work with an account's rights, on a thread that ends with the calling goroutine. A process
 // would be the account's to trace and to keep, outside any fence; a thread whose saved id is root's is not.
 func onThreadOf(name string, work func() error) error {

@@ -11,7 +11,7 @@ import (
 	"gpusensor/cmd/internal/socket"
 )
 
-// These are the statuses by which a prolog requeues its job or puts it in error. The shepherd's launcher translates them.
+// The statuses by which the launcher is told to requeue the job, or to put it in error.
 const (
 	statusRequeue  = 99
 	statusJobError = 100

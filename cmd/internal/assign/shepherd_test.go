@@ -148,21 +148,6 @@ gpusensor: GPUSENSOR_IDS="\x1b[2J" is ignored: it can be index or uuid
 	require.ErrorIs(t, AddTo(spool.ErrorFile{Owner: n.owner, Dir: n.Dir, Path: "removed"}, "text"), os.ErrNotExist)
 }
 
-func TestPrologServesOnlyItsOwnJob(t *testing.T) {
-	n := newNode(t, "t4x2")
-	task := n.prepare(n.dispatch(1, asking("gpu=2")))
-	_, err := Prolog(n.source(), task.Path(), false)
-	require.NoError(t, err)
-	require.Equal(t, uuids(0, 1), devices(task))
-
-	other := n.prepare(n.dispatch(2, asking("gpu=1")))
-	rig.Write(t, other.Path()+"/pid", "4194305", 0o644)
-	_, err = Prolog(n.source(), other.Path(), false)
-	require.ErrorContains(t, err, "is the directory of another job")
-	_, err = Prolog(n.source(), n.root, false)
-	require.ErrorContains(t, err, "is not a job directory of this cell")
-}
-
 func TestGrantRecordsWhatTheFenceAndTheVariablesNeed(t *testing.T) {
 	n := newNode(t, "mig", "fence = true")
 	rig.AwaitText(t, rig.UUID(0), func() string { return rig.Read(n.Path("run/snapshot.json")) })

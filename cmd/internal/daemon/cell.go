@@ -44,7 +44,7 @@ func (j *judge) followCell() {
 	j.followFences()
 	j.saveScreen()
 	j.lookForGuests()
-	if j.state == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.stateDue() || !gridengine.Assigns(j.origin.Common) {
+	if j.state == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.stateDue() || len(j.shepherds) == 0 {
 		return
 	}
 	state, origin, settings, snapshot := j.state, j.origin, j.settings, j.snapshot

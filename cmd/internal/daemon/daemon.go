@@ -104,9 +104,6 @@ func (d *Daemon) Report() []byte {
 	return d.leftovers.amend(v.Report, v.Settings.Report)
 }
 
-// Warn writes to the sensor's log.
-func (d *Daemon) Warn(what string, reason error) { d.log.Warn(what, "reason", reason) }
-
 // Stop ends the worker and returns promptly, whatever hangs.
 func (d *Daemon) Stop() {
 	d.cancel()

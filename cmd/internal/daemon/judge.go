@@ -237,7 +237,7 @@ func (j *judge) publish() {
 		terms.Trouble = "qmaster has not yet said whether a card is drained"
 	}
 	j.view = newView(settings, store.Published{
-		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path, Listens: true,
+		Origin: j.origin, PID: os.Getpid(), Host: j.follower.Source.Host, Settings: j.settings.Path,
 		Latches: j.latches.Held(), Holdings: j.jobs.Holdings(), Refusals: j.refused, Snapshot: *j.snapshot,
 	}, terms)
 	j.view.sharesChance = j.chanceOfShares()

@@ -45,15 +45,6 @@ func (c *Cell) Root() string { return filepath.Dir(filepath.Dir(c.Common)) }
 // Name returns $SGE_CELL.
 func (c *Cell) Name() string { return filepath.Base(filepath.Dir(c.Common)) }
 
-// AdminUser returns the account that owns the cell's spool directories.
-func (c *Cell) AdminUser() (string, error) {
-	admin, err := c.Trust().Admin()
-	if err != nil {
-		return "", err
-	}
-	return admin.Username, nil
-}
-
 // Trust returns the rule for paths in this cell.
 func (c *Cell) Trust() store.Trust { return store.Trust{Common: c.Common} }
 

@@ -12,7 +12,7 @@ const (
 	// ShepherdLauncher is named so that execd, after a restart, takes it for a shepherd. One that
 	// leads on to a site's own shepherd_cmd has a suffix.
 	ShepherdLauncher = "gpusensor/sge_shepherd"
-	PrologLauncher   = "gpusensor/prolog" // of version 0.1
+	PrologLauncher   = "gpusensor/prolog" // what version 0.1 assigned through; setup only removes it
 	JSVLauncher      = "gpusensor/jsv"
 	CopyFile         = "gpusensor/cell.json"
 	SetupRecord      = "gpusensor/setup.json"
@@ -41,7 +41,4 @@ func SpoolsAsText(common string) bool {
 }
 
 // Assigns reports whether setup has installed assignment in the cell with this common directory.
-func Assigns(common string) bool {
-	_, err := os.Stat(filepath.Join(common, PrologLauncher))
-	return common != "" && err == nil || len(Shepherds(common)) > 0
-}
+func Assigns(common string) bool { return len(Shepherds(common)) > 0 }

@@ -61,7 +61,7 @@ func Open(src config.Source) (*Host, error) {
 	return h, err
 }
 
-// findSensor falls back on the stored snapshot, which a sensor that has ended, or is of version 0.1, has left.
+// findSensor falls back on the stored snapshot, for a sensor that has ended or has no connection to spare.
 func (h *Host) findSensor() {
 	if reply, err := socket.Ask(h.Run(), socket.Request{Kind: socket.Look}, lookTime); err == nil && reply.Published != nil {
 		h.Latest, h.Running = reply.Published, true
@@ -97,13 +97,8 @@ func (h *Host) Snapshot(probe bool) (s *sensor.Snapshot, fromSensor bool) {
 func (h *Host) Probe() sensor.Reading {
 	name := fmt.Sprintf("gpusensor-probe-%d.lock", os.Geteuid())
 	_ = h.Run().Make() // so that a pause can wait for this reading; an ordinary user does without
-	return h.ProbeBehind([2]string{h.Run().Join(name), filepath.Join("/tmp", name)})
-}
-
-// ProbeBehind is Probe with lock files of the caller's choice.
-func (h *Host) ProbeBehind(turnstile [2]string) sensor.Reading {
 	req := worker.NewRequest(h.Settings)
-	req.Turnstile, req.Condor = turnstile, h.Condor
+	req.Turnstile, req.Condor = [2]string{h.Run().Join(name), filepath.Join("/tmp", name)}, h.Condor
 	r := worker.Probe(req)
 	var log kernellog.Log
 	defer log.Close()

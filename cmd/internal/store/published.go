@@ -33,7 +33,6 @@ type Published struct {
 	PID      int                     `json:"pid"`
 	Host     string                  `json:"host"`
 	Settings string                  `json:"settings,omitempty"`
-	Listens  bool                    `json:"listens,omitempty"` // on a socket, as the sensor of version 0.1 does not
 	Latches  map[string]sensor.Latch `json:"latches,omitempty"`
 	Holdings []Holding               `json:"holdings,omitempty"`
 	Refusals int                     `json:"refusals,omitempty"` // since it began

@@ -190,7 +190,7 @@ func (w *worker) scan(req Request) (changed bool, err error) {
 
 func (w *worker) passTurnstile(setup Setup) {
 	for _, path := range setup.Turnstile {
-		if path == "" {
+		if path == "" { // the sensor's own worker waits for none
 			return
 		}
 		if f, err := setup.Run.Trust.OpenLock(path); err == nil {

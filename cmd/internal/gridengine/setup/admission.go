@@ -64,7 +64,7 @@ func (p *planner) assigning(hosts []*host) []*host {
 func (p *planner) next(h *host) string { return p.behind(p.sitesOwn(h, shepherdKey)) }
 
 // sees reports whether the host's sensor has found the launcher that the host is to use. One that
-// is missing would put its queues in error, and a sensor of version 0.1 could not grant.
+// is missing would put its queues in error.
 func (p *planner) sees(h *host) bool {
 	return slices.Contains(strings.Split(h.load.Get(format.ShepherdsName), "+"), filepath.Base(shepherdName(p.next(h))))
 }

@@ -55,7 +55,6 @@ func Doctor(settings string, out io.Writer) (found bool, err error) {
 	d.remarks = append(d.remarks, d.mapAdvice()...)
 	for _, h := range s.hosts {
 		d.checkSensor(h)
-		d.checkSpooling(h)
 		d.checkCapacity(h)
 		d.checkMap(h)
 		d.checkAdmission(h)
@@ -154,13 +153,6 @@ func (d *doctor) checkSensor(h *host) {
 	}
 }
 
-func (d *doctor) checkSpooling(h *host) {
-	if d.classic && strings.Contains(h.load.Get("gpu_capacity"), "=") {
-		d.found("install this version of gpusensor on "+h.name+", and run "+applyCommand,
-			fmt.Sprintf("%s reports a gpu_capacity with equals signs, as version 0.1 does: with classic spooling, qmaster loses hosts at its next restart", h.name))
-	}
-}
-
 func (d *doctor) checkCapacity(h *host) {
 	set := func(name, value string) string {
 		if d.values[address{kindComplex, "", name}] == "" {
@@ -203,7 +195,7 @@ func (d *doctor) checkAdmission(h *host) {
 	mend, at := applyCommand+" --assign --hosts "+h.name, address{kindConf, h.conf, shepherdKey}
 	switch {
 	case !d.hasShepherd(h) && d.hasProlog(h):
-		d.remarks = append(d.remarks, h.name+" gives jobs their GPUs through the prolog of version 0.1; "+applyCommand+" moves it to shepherd_cmd")
+		d.found(applyCommand, h.name+" still has the prolog of version 0.1, which cannot start a job with this binary")
 	case !d.hasShepherd(h):
 		d.found(mend, fmt.Sprintf("%s lacks gpusensor's shepherd_cmd, so its jobs are not given their own GPUs", h.name))
 	case d.admission([]*host{h})[at] != "":

@@ -14,7 +14,7 @@ import (
 )
 
 func readSite(cell *gridengine.Cell) (*site, error) {
-	s := &site{common: cell.Common, classic: gridengine.SpoolsAsText(cell.Common), values: values{}, setsDevices: map[string]bool{}}
+	s := &site{common: cell.Common, values: values{}, setsDevices: map[string]bool{}}
 	var err error
 	if s.hosts, err = readHosts(cell); err != nil {
 		return nil, err

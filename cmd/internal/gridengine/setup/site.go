@@ -48,7 +48,6 @@ func (v values) removes(a address) bool {
 type site struct {
 	common      string
 	binaries    string // bootstrap's binary_path
-	classic     bool   // it has classic spooling
 	hasPatterns bool   // its reporting_params can have usage_patterns
 	values      values
 	complexes   gridengine.Complexes
