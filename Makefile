@@ -1,5 +1,5 @@
 PREFIX ?= /usr/local
-VERSION ?= 0.2.0
+VERSION ?= 0.3.0
 BUILD := .build
 # Schedulers, linters and cross-compilers go here. Test users must be able to read it.
 export TOOLS ?= /var/cache/gpusensor-tools
@@ -34,7 +34,7 @@ test:
 
 test-cluster:
 	scripts/install-tools.sh $(TOOLS) gridengine jobs condor monitoring
-	go test -tags cluster$(OCS_TAG) -count=1 -parallel 8 -timeout 14m ./cmd/internal/schedtest
+	go test -tags cluster$(OCS_TAG) -count=1 -parallel 8 -timeout 14m ./cmd/internal/test/cell
 
 test-release: dist fake
 	scripts/install-tools.sh $(TOOLS) nvidia inspect
@@ -44,7 +44,7 @@ lint:
 	scripts/install-tools.sh $(TOOLS) lint
 	go vet -tags $(TAGS) ./...
 	$(TOOLS)/linter/bin/golangci-lint run --build-tags $(TAGS)
-	shellcheck .ci/run scripts/*.sh scripts/package/*.sh cmd/internal/gridengine/setup/*.sh testdata/fakecell/qconf testdata/fakecell/qstat
+	shellcheck .ci/run scripts/*.sh scripts/package/*.sh cmd/internal/plan/*.sh testdata/fakecell/qconf testdata/fakecell/qstat
 
 fuzz:
 	set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
@@ -52,17 +52,17 @@ fuzz:
 
 bench: bench-cell
 	scripts/install-tools.sh $(TOOLS) gridengine
-	go test -run '^$$' -bench . ./cmd/internal/gridengine/cluster
-	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 30m ./cmd/internal/bench $(BENCH)
+	go test -run '^$$' -bench . ./cmd/internal/cluster
+	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 30m ./cmd/internal/test/bench $(BENCH)
 
 # The cells are mostly idle, so a benchmark runs several at once.
 bench-cell:
-	scripts/install-tools.sh $(TOOLS) gridengine
-	go test -tags cluster,bench -run '^TestBench' -count=1 -v -parallel 8 -timeout 30m ./cmd/internal/schedtest $(BENCH_CELL)
+	scripts/install-tools.sh $(TOOLS) gridengine slurm
+	go test -tags cluster,bench -run '^TestBench' -count=1 -v -parallel 8 -timeout 45m ./cmd/internal/test/cell $(BENCH_CELL)
 
 # It mounts a full file system over run_dir.
 soak:
-	unshare --mount go test -tags bench -run Soak -count=1 -v -timeout 30m ./cmd/internal/bench $(SOAK)
+	unshare --mount go test -tags bench -run Soak -count=1 -v -timeout 30m ./cmd/internal/test/bench $(SOAK)
 
 dist: build
 	scripts/install-tools.sh $(TOOLS) release

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
 )
 
@@ -71,7 +72,7 @@ func Check(p Page, limits Limits) (Verdict, string) {
 
 // CheckLine returns the part of a plugin's line that comes before its performance data.
 func CheckLine(v Verdict, text string) string {
-	text = strings.NewReplacer("|", "/", ";", ",").Replace(Printable(text))
+	text = strings.NewReplacer("|", "/", ";", ",").Replace(render.Printable(text))
 	if len(text) > maxSummary {
 		text = strings.ToValidUTF8(text[:maxSummary], "") + "..."
 	}
@@ -121,13 +122,13 @@ func performance(s *sensor.Snapshot, limits Limits) string {
 	for i := range s.Cards {
 		c := &s.Cards[i]
 		if c.Util != nil {
-			data += fmt.Sprintf(" gpu%d_util=%s%%", c.Index, oneDecimal(c.Util))
+			data += fmt.Sprintf(" gpu%d_util=%s%%", c.Index, render.OneDecimal(c.Util))
 		}
-		if used := memUsed(c); used != "" {
+		if used := render.MemUsed(c); used != "" {
 			data += fmt.Sprintf(" gpu%d_mem=%sB", c.Index, used)
 		}
 		if c.Celsius != nil {
-			data += strings.TrimRight(fmt.Sprintf(" gpu%d_temp=%d;%s;%s", c.Index, *c.Celsius, whole(limits.Warning), whole(limits.Critical)), ";")
+			data += strings.TrimRight(fmt.Sprintf(" gpu%d_temp=%d;%s;%s", c.Index, *c.Celsius, render.Whole(limits.Warning), render.Whole(limits.Critical)), ";")
 		}
 	}
 	return data

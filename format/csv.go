@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
 )
 
@@ -12,7 +13,7 @@ var cardColumns = []struct {
 	name string
 	read func(*sensor.Card) string
 }{
-	{"index", func(c *sensor.Card) string { return whole(&c.Index) }},
+	{"index", func(c *sensor.Card) string { return render.Whole(&c.Index) }},
 	{"uuid", func(c *sensor.Card) string { return CSVText(c.UUID) }},
 	{"bus_id", func(c *sensor.Card) string { return CSVText(c.BusID) }},
 	{"name", func(c *sensor.Card) string { return CSVText(c.Name) }},
@@ -20,14 +21,14 @@ var cardColumns = []struct {
 	{"state", func(c *sensor.Card) string { return string(c.State) }},
 	{"reason", func(c *sensor.Card) string { return CSVText(c.Reason) }},
 	{"warnings", func(c *sensor.Card) string { return CSVText(strings.Join(c.Warnings, " / ")) }},
-	{"util_percent", func(c *sensor.Card) string { return oneDecimal(c.Util) }},
-	{"memory_util_percent", func(c *sensor.Card) string { return oneDecimal(c.MemUtil) }},
-	{"memory_total_bytes", memTotal},
-	{"memory_used_bytes", memUsed},
-	{"memory_free_bytes", memFree},
-	{"temperature_celsius", func(c *sensor.Card) string { return whole(c.Celsius) }},
-	{"power_watts", func(c *sensor.Card) string { return oneDecimal(watts(c)) }},
-	{"processes", func(c *sensor.Card) string { return whole(computeProcesses(c)) }},
+	{"util_percent", func(c *sensor.Card) string { return render.OneDecimal(c.Util) }},
+	{"memory_util_percent", func(c *sensor.Card) string { return render.OneDecimal(c.MemUtil) }},
+	{"memory_total_bytes", render.MemTotal},
+	{"memory_used_bytes", render.MemUsed},
+	{"memory_free_bytes", render.MemFree},
+	{"temperature_celsius", func(c *sensor.Card) string { return render.Whole(c.Celsius) }},
+	{"power_watts", func(c *sensor.Card) string { return render.OneDecimal(render.Watts(c)) }},
+	{"processes", func(c *sensor.Card) string { return render.Whole(render.ComputeProcesses(c)) }},
 	{"jobs", func(c *sensor.Card) string {
 		jobs := jobsOn(c.Standing, c.Usage)
 		for _, in := range c.Instances {
@@ -59,7 +60,7 @@ func WriteCSV(w io.Writer, p Page, header bool) error {
 
 // CSVText keeps a spreadsheet from taking text for a formula, also where it splits fields at semicolons.
 func CSVText(text string) string {
-	parts := strings.Split(Printable(text), ";")
+	parts := strings.Split(render.Printable(text), ";")
 	for i, part := range parts {
 		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@") == 0 {
 			parts[i] = "'" + part

@@ -1,3 +1,2 @@
-// Package format turns a snapshot into text. One table describes each load value; reports,
-// complex definitions and the reference page all come from it.
+// Package format turns a snapshot into text for people and for monitors.
 package format

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 
+	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
 )
 
@@ -74,7 +75,7 @@ type unitJSON struct {
 	UUID   string `json:"uuid,omitempty"`
 	State  string `json:"state,omitempty"`
 	Reason string `json:"reason,omitempty"`
-	memoryBytes
+	render.MemoryBytes
 	Jobs      []string      `json:"jobs,omitempty"`
 	Processes []processJSON `json:"processes,omitempty"`
 }
@@ -93,8 +94,8 @@ func WriteJSON(w io.Writer, p Page) error {
 	s := p.Snapshot
 	host := hostJSON{
 		Version: jsonVersion, Timestamp: p.timestamp(), Host: p.Options.Host, Source: p.source(),
-		Status: string(s.Status), Reason: Printable(s.Reason), Warning: Printable(s.Warning),
-		Driver: Printable(s.Driver.Version), CUDA: cudaVersion(s.Driver),
+		Status: string(s.Status), Reason: render.Printable(s.Reason), Warning: render.Printable(s.Warning),
+		Driver: render.Printable(s.Driver.Version), CUDA: cudaVersion(s.Driver),
 		Offer: offerJSON{s.Offer.Cards, s.Offer.ByModel, s.Offer.ShareBytes, s.Offer.Part, s.Offer.ByProfile},
 		GPUs:  make([]cardJSON, len(s.Cards)),
 	}
@@ -102,9 +103,9 @@ func WriteJSON(w io.Writer, p Page) error {
 		c := &s.Cards[i]
 		f := c.Figures()
 		card := cardJSON{
-			Index: c.Index, BusID: Printable(c.BusID), Name: Printable(c.Name), Model: c.Model,
+			Index: c.Index, BusID: render.Printable(c.BusID), Name: render.Printable(c.Name), Model: c.Model,
 			unitJSON: p.unitJSON(c.UUID, c.Standing, c.Usage),
-			Util:     c.Util, MemUtil: c.MemUtil, Celsius: c.Celsius, Watts: watts(c), Fan: c.FanPercent,
+			Util:     c.Util, MemUtil: c.MemUtil, Celsius: c.Celsius, Watts: render.Watts(c), Fan: c.FanPercent,
 			Capability: f.Capability, TFlops: f.TFlops, Bandwidth: f.Bandwidth, Score: f.Score, NUMA: c.NUMA,
 			Fabric: string(c.Health.Fabric), SRAM: c.Health.SRAMThreshold, Recovery: c.Health.Recovery, Xids: map[int]int{},
 		}
@@ -112,13 +113,13 @@ func WriteJSON(w io.Writer, p Page) error {
 			card.Xids[code] = count.Total()
 		}
 		for _, warning := range c.Warnings {
-			card.Warnings = append(card.Warnings, Printable(warning))
+			card.Warnings = append(card.Warnings, render.Printable(warning))
 		}
 		for _, t := range c.Tenants {
-			card.Holders = append(card.Holders, holderJSON{Printable(t.Job), Printable(t.Owner), Printable(t.UUID), seconds(t.Idle)})
+			card.Holders = append(card.Holders, holderJSON{render.Printable(t.Job), render.Printable(t.Owner), render.Printable(t.UUID), seconds(t.Idle)})
 		}
 		for _, in := range c.Instances {
-			card.Instances = append(card.Instances, instanceJSON{Printable(in.Profile), p.unitJSON(in.UUID, in.Standing, in.Usage)})
+			card.Instances = append(card.Instances, instanceJSON{render.Printable(in.Profile), p.unitJSON(in.UUID, in.Standing, in.Usage)})
 		}
 		host.GPUs[i] = card
 	}
@@ -127,12 +128,12 @@ func WriteJSON(w io.Writer, p Page) error {
 
 func (p Page) unitJSON(uuid string, s sensor.Standing, u sensor.Usage) unitJSON {
 	unit := unitJSON{
-		UUID: Printable(uuid), State: string(s.State), Reason: Printable(s.Reason),
-		memoryBytes: bytesOf(u.Memory), Jobs: jobsOn(s, u),
+		UUID: render.Printable(uuid), State: string(s.State), Reason: render.Printable(s.Reason),
+		MemoryBytes: render.BytesOf(u.Memory), Jobs: jobsOn(s, u),
 	}
 	for _, process := range u.Processes {
 		unit.Processes = append(unit.Processes, processJSON{
-			process.PID, Printable(process.Name), p.user(process), Printable(process.Job), process.Bytes, process.Ignored,
+			process.PID, render.Printable(process.Name), p.user(process), render.Printable(process.Job), process.Bytes, process.Ignored,
 		})
 	}
 	return unit

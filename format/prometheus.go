@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
 )
 
@@ -35,7 +36,7 @@ func (m *metrics) set(name, help string, figure *float64, pairs ...string) {
 	}
 	var names, labels []string
 	for i := 0; i < len(pairs); i += 2 {
-		names, labels = append(names, pairs[i]), append(labels, Printable(pairs[i+1]))
+		names, labels = append(names, pairs[i]), append(labels, render.Printable(pairs[i+1]))
 	}
 	kind := prometheus.GaugeValue
 	if strings.HasSuffix(name, "_total") {
@@ -64,8 +65,8 @@ func WritePrometheus(w io.Writer, p Page) error {
 	g.set("cards", "Cards, failed and missing ones too.", new(float64(len(s.Cards))))
 	g.set("cards_offered", "Whole cards that the scheduler is told of.", new(float64(s.Offer.Cards)))
 	g.set("share_offered_bytes", "The largest slice that a job can have.", new(float64(s.Offer.ShareBytes)))
-	g.set("cards_idle", "Cards on which every job has been idle for idle_after.", scaled(idleCards(s), 1))
-	g.set("refusals_total", "Jobs that the sensor has turned away.", scaled(p.Refusals, 1))
+	g.set("cards_idle", "Cards on which every job has been idle for idle_after.", render.Scaled(render.IdleCards(s), 1))
+	g.set("refusals_total", "Jobs that the sensor has turned away.", render.Scaled(p.Refusals, 1))
 	for i := range s.Cards {
 		g.card(&s.Cards[i])
 	}
@@ -92,17 +93,17 @@ func (m *metrics) card(c *sensor.Card) {
 	set("warnings", "Warnings that show and check list for the card.", new(float64(len(c.Warnings))))
 	set("utilization_ratio", "Share of the window in which a kernel ran.", ratio(c.Util))
 	set("memory_utilization_ratio", "Share of the window in which memory was read or written.", ratio(c.MemUtil))
-	memory := bytesOf(c.Memory)
-	set("memory_total_bytes", "Memory.", scaled(memory.Total, 1))
-	set("memory_used_bytes", "Used memory, without the driver's reserve.", scaled(memory.Used, 1))
-	set("memory_free_bytes", "Free memory.", scaled(memory.Free, 1))
-	set("temperature_celsius", "Temperature.", scaled(c.Celsius, 1))
-	set("power_watts", "Power draw.", watts(c))
-	set("fan_ratio", "Fan speed, as a share of the top speed.", scaled(c.FanPercent, 100))
-	set("processes", "Compute processes.", scaled(computeProcesses(c), 1))
-	set("energy_joules_total", "Energy since the driver was loaded.", scaled(c.Millijoules, 1000))
-	set("ecc_errors_total", "Memory errors since the driver was loaded.", scaled(c.Health.CorrectedECC, 1), "kind", "corrected")
-	set("ecc_errors_total", "Memory errors since the driver was loaded.", scaled(c.Health.UncorrectedECC, 1), "kind", "uncorrected")
+	memory := render.BytesOf(c.Memory)
+	set("memory_total_bytes", "Memory.", render.Scaled(memory.Total, 1))
+	set("memory_used_bytes", "Used memory, without the driver's reserve.", render.Scaled(memory.Used, 1))
+	set("memory_free_bytes", "Free memory.", render.Scaled(memory.Free, 1))
+	set("temperature_celsius", "Temperature.", render.Scaled(c.Celsius, 1))
+	set("power_watts", "Power draw.", render.Watts(c))
+	set("fan_ratio", "Fan speed, as a share of the top speed.", render.Scaled(c.FanPercent, 100))
+	set("processes", "Compute processes.", render.Scaled(render.ComputeProcesses(c), 1))
+	set("energy_joules_total", "Energy since the driver was loaded.", render.Scaled(c.Millijoules, 1000))
+	set("ecc_errors_total", "Memory errors since the driver was loaded.", render.Scaled(c.Health.CorrectedECC, 1), "kind", "corrected")
+	set("ecc_errors_total", "Memory errors since the driver was loaded.", render.Scaled(c.Health.UncorrectedECC, 1), "kind", "uncorrected")
 	for code, count := range c.Xids {
 		set("xids_total", "Xids since boot, or without the kernel's log since the sensor began.", new(float64(count.Total())), "xid", strconv.Itoa(code))
 	}
@@ -116,10 +117,10 @@ func (m *metrics) card(c *sensor.Card) {
 		set("mig_instances", "The card's MIG instances.", new(float64(len(c.Instances))))
 	}
 	for _, in := range c.Instances {
-		memory := bytesOf(in.Memory)
+		memory := render.BytesOf(in.Memory)
 		set("mig_free", "1 if the MIG instance is free.", indicator(in.State == sensor.Free), "mig_uuid", in.UUID, "profile", in.Profile)
-		set("mig_memory_total_bytes", "The MIG instance's memory.", scaled(memory.Total, 1), "mig_uuid", in.UUID, "profile", in.Profile)
-		set("mig_memory_used_bytes", "The MIG instance's used memory.", scaled(memory.Used, 1), "mig_uuid", in.UUID, "profile", in.Profile)
+		set("mig_memory_total_bytes", "The MIG instance's memory.", render.Scaled(memory.Total, 1), "mig_uuid", in.UUID, "profile", in.Profile)
+		set("mig_memory_used_bytes", "The MIG instance's used memory.", render.Scaled(memory.Used, 1), "mig_uuid", in.UUID, "profile", in.Profile)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
 )
 
@@ -59,8 +60,8 @@ func WriteTable(w io.Writer, p Page, color, header bool) error {
 	}
 	for i := range p.Snapshot.Cards {
 		c := &p.Snapshot.Cards[i]
-		row(whole(&c.Index), cmp.Or(c.Model, "-"), t.state(c.State), utilCell(c.Util), memoryCell(c.Memory),
-			withUnit(whole(c.Celsius), " C"), withUnit(rounded(watts(c)), " W"))
+		row(render.Whole(&c.Index), cmp.Or(c.Model, "-"), t.state(c.State), utilCell(c.Util), memoryCell(c.Memory),
+			withUnit(render.Whole(c.Celsius), " C"), withUnit(render.Rounded(render.Watts(c)), " W"))
 		t.details(c)
 	}
 	_, err := io.WriteString(w, t.String())
@@ -96,21 +97,14 @@ func (t *table) heading() {
 	if len(s.Cards) == 0 {
 		return
 	}
-	offer := fmt.Sprintf("the scheduler is offered %s=%s", cmp.Or(t.Options.Consumable, "cards"), offerCount(&s.Offer))
-	for _, v := range values {
-		if v.counts != nil {
-			v.eachCount(&s.Offer, func(name, text string) { offer += " " + name + "=" + text })
-		}
-	}
+	offer := "the scheduler is offered " + t.Options.Counts(&s.Offer)
 	if s.Offer.ShareBytes > 0 {
 		offer += " gpu_share=" + gibibytes(s.Offer.ShareBytes) + "G"
 	}
-	if s.Offer.Keeping {
-		offer += " (the cards are kept for job " + s.Offer.Waiting + ")"
-	} else if s.Offer.Waiting != "" {
-		offer += " (no shares, while job " + s.Offer.Waiting + " waits for whole cards)"
+	if s.Offer.KeptFor != "" {
+		offer += " (the cards are kept for job " + s.Offer.KeptFor + ")"
 	}
-	if s.Offer.Cautious {
+	if s.Offer.Narrowed {
 		offer += " (narrowed, since a job has just been refused)"
 	}
 	t.note("", "", offer)
@@ -137,7 +131,7 @@ func (t *table) details(c *sensor.Card) {
 	t.tenants(indent, c, c.UUID)
 	t.processes(indent, c.Processes)
 	for _, in := range c.Instances {
-		fmt.Fprintf(t, "%sMIG %-12.12s %s  %s\n", indent, word(in.Profile), t.state(in.State), memoryCell(in.Memory))
+		fmt.Fprintf(t, "%sMIG %-12.12s %s  %s\n", indent, render.Word(in.Profile), t.state(in.State), memoryCell(in.Memory))
 		if in.Reason != "" && in.Reason != c.Reason {
 			t.note(indent+"  ", "", in.Reason)
 		}
@@ -182,7 +176,7 @@ func (t *table) processes(margin string, processes []sensor.Process) {
 
 // note prints text that may be anyone's, folded to the width. Any character beyond ASCII is given two columns.
 func (t *table) note(margin, color, text string) {
-	for text = Printable(text); text != ""; {
+	for text = render.Printable(text); text != ""; {
 		end, width := len(text), len(margin)
 		for i, r := range text {
 			width += min(utf8.RuneLen(r), 2)
@@ -231,7 +225,7 @@ func memoryCell(m *sensor.Memory) string {
 	return fmt.Sprintf("%s %5s/%s GiB", Bar(float64(used)/float64(m.Total)), gibibytes(used), gibibytes(m.Total))
 }
 
-func gibibytes(bytes uint64) string { return oneDecimal(scaled(&bytes, 1<<30)) }
+func gibibytes(bytes uint64) string { return render.OneDecimal(render.Scaled(&bytes, 1<<30)) }
 
 func withUnit(figure, unit string) string {
 	if figure == "" {

@@ -130,7 +130,7 @@ func (c *card) readQuickFigures(o Options) sensor.Device {
 	} else {
 		c.readProcesses(h, &d.Usage)
 		c.readProcessActivity(d.Processes)
-		d.Activity, c.vitals[3] = c.readActivity(o.Grain)
+		d.Activity, c.vitals[3] = c.readActivity(o.MaxSpan)
 	}
 	return d
 }

@@ -26,12 +26,12 @@ type answer struct {
 func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Device {
 	for len(r.answers) > 0 {
 		a := <-r.answers // from a late card, and too old to use
-		a.lane.began, a.lane.late = time.Time{}, a.took > o.Patience
+		a.lane.began, a.lane.late = time.Time{}, a.took > o.CardTimeout
 	}
 	devices := make([]sensor.Device, len(lanes))
 	awaited := map[*lane]bool{}
 	for i, l := range lanes {
-		devices[i] = sensor.Device{Index: i, Lost: fmt.Sprintf("a driver call for this card hangs, or the card takes more than %v to read", o.Patience)}
+		devices[i] = sensor.Device{Index: i, Lost: fmt.Sprintf("a driver call for this card hangs, or the card takes more than %v to read", o.CardTimeout)}
 		if !l.late {
 			awaited[l] = true
 		}
@@ -51,14 +51,14 @@ func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Dev
 		case a := <-r.answers:
 			a.lane.began = time.Time{}
 			if !awaited[a.lane] {
-				a.lane.late = a.took > o.Patience
+				a.lane.late = a.took > o.CardTimeout
 				continue
 			}
 			delete(awaited, a.lane)
 			a.device.Index = a.lane.card.index
 			devices[a.device.Index] = a.device
 			if deadline == nil { // where the whole driver is slow, the others are about to answer too
-				deadline = time.After(max(o.Patience-time.Since(began), time.Since(began)/4))
+				deadline = time.After(max(o.CardTimeout-time.Since(began), time.Since(began)/4))
 			}
 		case <-deadline:
 			for l := range awaited {

@@ -8,10 +8,10 @@ import (
 
 // Options say how to take a reading.
 type Options struct {
-	// Patience is the longest that a reading waits for one card.
-	Patience time.Duration
-	// Grain is the longest span into which utilisation samples are merged.
-	Grain time.Duration
+	// CardTimeout is the longest that a reading waits for one card.
+	CardTimeout time.Duration
+	// MaxSpan is the longest span into which utilisation samples are merged.
+	MaxSpan time.Duration
 	// MaxAge is how old the figures that change slowly may be, unless an event has come since.
 	MaxAge time.Duration
 	// Topology has the reader learn how the cards are joined. Later readings carry that.

@@ -61,7 +61,7 @@ func onHost(t *testing.T, version, cards string, test func(*host)) {
 		return
 	}
 	dir := os.Getenv("HOST_DIR") // the parent removes it, since the fake writes there until this process ends
-	h := &host{t: t, file: filepath.Join(dir, "host"), options: Options{Patience: maxWait, MaxAge: time.Hour}, xids: make(chan string, 9)}
+	h := &host{t: t, file: filepath.Join(dir, "host"), options: Options{CardTimeout: maxWait, MaxAge: time.Hour}, xids: make(chan string, 9)}
 	require.NoError(t, os.Symlink(filepath.Join(os.Getenv("FAKE_NVML"), version[:3]+".so"), dir+"/library.so"))
 	h.change(fmt.Sprintf("driver trace=1 version=%s\n%s", version, cards))
 	h.Reader = NewReader(dir+"/library.so", func() {}, func(uuid string, code int) { h.xids <- fmt.Sprint(uuid[:12], " ", code) })
@@ -206,7 +206,7 @@ func TestLargestComputeInstanceNamesItsGPUInstance(t *testing.T) {
 func TestSlowCardIsLeftBehindUntilItIsQuickAgain(t *testing.T) {
 	onHost(t, "580.65.06", "gpu 0-1 "+h100, func(h *host) {
 		h.read()
-		h.options.Patience = 750 * time.Millisecond
+		h.options.CardTimeout = 750 * time.Millisecond
 		h.change("gpu 1 delay_us=400000")
 		for range 3 {
 			d := h.read()

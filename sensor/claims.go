@@ -1,6 +1,7 @@
 package sensor
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -38,18 +39,18 @@ type Grant struct {
 	Part float64 `json:"part,omitempty"`
 	// Booked counts the devices that the job booked as gpu.<model> or gpu_mig.<profile>.
 	Booked map[string]int `json:"booked,omitempty"`
-	Count  Count          `json:"count,omitempty"`
+	// BookedCards is what the job booked in all counts of cards together, and BookedBytes what as gpu_share.
+	BookedCards float64 `json:"booked_cards,omitempty"`
+	BookedBytes uint64  `json:"booked_bytes,omitempty"`
 }
 
-// Count says in which of the scheduler's two counts of whole cards a job's cards are booked.
-type Count string
-
-// The counts. An Inexact job has more cards than either has booked for it.
-const (
-	MainCount Count = ""
-	SlotCount Count = "per_slot"
-	Inexact   Count = "inexact"
-)
+// bookedForEach divides BookedCards among the devices. A grant of an earlier sensor lacks it.
+func (g *Grant) bookedForEach() float64 {
+	if g.BookedCards == 0 && g.ShareBytes == 0 {
+		return 1
+	}
+	return cmp.Or(g.BookedCards/float64(len(g.Devices)), g.Part)
+}
 
 func (g *Grant) holds(uuid string) bool {
 	return g != nil && slices.Contains(g.Devices, uuid)

@@ -12,7 +12,8 @@ type Figures struct {
 	Score      *float64 `json:",omitempty"`
 }
 
-func (f *Figures) fields() [6]**float64 {
+// Fields returns the figures in a fixed order.
+func (f *Figures) Fields() [6]**float64 {
 	return [...]**float64{&f.Memory, &f.FreeMemory, &f.Capability, &f.TFlops, &f.Bandwidth, &f.Score}
 }
 
@@ -39,10 +40,10 @@ func (c *Card) Figures() Figures {
 	return f
 }
 
-// meets reports whether f reaches each figure that is set in least.
-func (f Figures) meets(least Figures) bool {
-	have := f.fields()
-	for i, want := range least.fields() {
+// Meets reports whether f reaches each figure that is set in least.
+func (f Figures) Meets(least Figures) bool {
+	have := f.Fields()
+	for i, want := range least.Fields() {
 		if *want != nil && (*have[i] == nil || **have[i] < **want) {
 			return false
 		}
@@ -50,12 +51,12 @@ func (f Figures) meets(least Figures) bool {
 	return true
 }
 
-// largest returns, figure by figure, the most that any of the cards has.
-func largest(cards []*Card) (most Figures) {
+// Largest returns, figure by figure, the most that any of the cards has.
+func Largest(cards []*Card) (most Figures) {
 	for _, c := range cards {
 		f := c.Figures()
-		theirs := f.fields()
-		for i, ours := range most.fields() {
+		theirs := f.Fields()
+		for i, ours := range most.Fields() {
 			if *ours == nil || *theirs[i] != nil && **theirs[i] > **ours {
 				*ours = *theirs[i]
 			}

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-const mebibyte = 1 << 20
+// Mebibyte is the unit in which messages give sizes.
+const Mebibyte = 1 << 20
 
 // occupancy judges cards and instances by who holds them and who is on them.
 type occupancy struct {
@@ -15,36 +16,37 @@ type occupancy struct {
 	jobs    jobIndex
 	holders map[string][]Holder
 	owners  map[string]string // by job
-	before  map[string]unit   // as in the previous reading, by UUID
+	before  map[string]Unit   // as in the previous reading, by UUID
 }
 
-// unit is what a job can be granted: a whole card, or a MIG instance.
-type unit struct {
+// Unit is what a job can be granted: a whole card, or a MIG instance.
+type Unit struct {
 	card *Card
-	uuid string
-	kind string // the model or the profile, by which it can be booked
+	UUID string
+	Kind string // the model or the profile, by which it can be booked
 	*Usage
 	*Standing
 }
 
-func (c *Card) units() []unit {
+// Units returns the card itself, or in MIG mode its instances.
+func (c *Card) Units() []Unit {
 	if !c.MIG {
-		return []unit{{c, c.UUID, c.Model, &c.Usage, &c.Standing}}
+		return []Unit{{c, c.UUID, c.Model, &c.Usage, &c.Standing}}
 	}
-	units := make([]unit, len(c.Instances))
+	units := make([]Unit, len(c.Instances))
 	for i := range c.Instances {
 		in := &c.Instances[i]
-		units[i] = unit{c, in.UUID, in.Kind(), &in.Usage, &in.Standing}
+		units[i] = Unit{c, in.UUID, in.Kind(), &in.Usage, &in.Standing}
 	}
 	return units
 }
 
 func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupancy {
-	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]unit{}}
+	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]Unit{}}
 	kinds := map[string]string{}
 	for i := range cards {
-		for _, u := range cards[i].units() {
-			kinds[u.uuid] = u.kind
+		for _, u := range cards[i].Units() {
+			kinds[u.UUID] = u.Kind
 		}
 	}
 	for _, job := range jobs {
@@ -53,13 +55,14 @@ func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupa
 			held := map[string]int{}
 			for _, uuid := range g.Devices {
 				held[kinds[uuid]]++
-				o.holders[uuid] = append(o.holders[uuid], Holder{job.ID, g.ShareBytes, g.Part, held[kinds[uuid]] <= g.Booked[kinds[uuid]], g.Count, job.Survivor})
+				booked := held[kinds[uuid]] <= g.Booked[kinds[uuid]]
+				o.holders[uuid] = append(o.holders[uuid], Holder{job.ID, g.ShareBytes, g.Part, booked, g.bookedForEach(), g.BookedBytes, job.Survivor})
 			}
 		}
 	}
 	for i := range previous.Cards {
-		for _, u := range previous.Cards[i].units() {
-			o.before[u.uuid] = u
+		for _, u := range previous.Cards[i].Units() {
+			o.before[u.UUID] = u
 		}
 	}
 	return o
@@ -68,8 +71,8 @@ func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupa
 func (o occupancy) judgeCard(c *Card) {
 	c.Instances = slices.Clone(c.Instances)
 	free := 0
-	for _, u := range c.units() {
-		*u.Standing = o.judge(u)
+	for _, u := range c.Units() {
+		*u.Standing = o.standing(u)
 		if u.State == Free {
 			free++
 		}
@@ -79,22 +82,22 @@ func (o occupancy) judgeCard(c *Card) {
 	case c.MIG:
 		c.State, c.Reason = MIG, fmt.Sprintf("%d of %d instances free", free, len(c.Instances))
 	case c.State == InJob && len(c.Holders) > 0 && c.Holders[0].ShareBytes > 0:
-		c.State, c.Reason = Shared, fmt.Sprintf("%d MiB in shares, %s", c.sharedBytes()/mebibyte, c.Reason)
+		c.State, c.Reason = Shared, fmt.Sprintf("%d MiB in shares, %s", c.sharedBytes()/Mebibyte, c.Reason)
 		c.warnOfOverruns()
 	}
 }
 
-// judge decides the standing of a unit, and names the jobs of its processes.
-func (o occupancy) judge(u unit) Standing {
+// standing decides that of a unit, and names the jobs of its processes.
+func (o occupancy) standing(u Unit) Standing {
 	job, stranger := o.attribute(u)
 	if job == "" {
 		stranger = cmp.Or(stranger, o.unaccounted(u))
 	}
-	before, known := o.before[u.uuid]
+	before, known := o.before[u.UUID]
 	// A stranger may be a finished job's process on its way out, so the first sight of one changes no state.
 	firstSight := known && before.Listed && !before.Stranger && !u.ListFailed
 
-	s := Standing{State: Free, Holders: o.holders[u.uuid]}
+	s := Standing{State: Free, Holders: o.holders[u.UUID]}
 	s.InUse = job != "" || stranger != "" || known && before.InUse && u.hidesUser(before)
 	if s.InUse && job == "" && len(s.Holders) == 0 {
 		stranger = cmp.Or(stranger, "it was in use, and errors from the driver leave open whether it still is")
@@ -119,7 +122,7 @@ func (o occupancy) judge(u unit) Standing {
 }
 
 // hidesUser reports whether an error may be all that keeps an earlier user from being seen.
-func (u unit) hidesUser(before unit) bool {
+func (u Unit) hidesUser(before Unit) bool {
 	switch {
 	case u.card.Lost != "", u.ListFailed && !u.Listed:
 		return true
@@ -130,7 +133,7 @@ func (u unit) hidesUser(before unit) bool {
 }
 
 // attribute marks each process, and returns a job that has a right to be there and a process that has none.
-func (o occupancy) attribute(u unit) (job, stranger string) {
+func (o occupancy) attribute(u Unit) (job, stranger string) {
 	u.Processes = slices.Clone(u.Processes)
 	for i := range u.Processes {
 		p := &u.Processes[i]
@@ -143,7 +146,7 @@ func (o occupancy) attribute(u unit) (job, stranger string) {
 		case p.Ignored, p.isDesktop():
 		case p.Job == "":
 			stranger = cmp.Or(stranger, p.describe()+" belongs to no job")
-		case owner != nil && owner.Grant != nil && !owner.Grant.holds(u.uuid):
+		case owner != nil && owner.Grant != nil && !owner.Grant.holds(u.UUID):
 			stranger = cmp.Or(stranger, fmt.Sprintf("%s belongs to job %s, which was not granted it", p.describe(), p.Job))
 		default:
 			job = cmp.Or(job, p.Job)
@@ -155,7 +158,7 @@ func (o occupancy) attribute(u unit) (job, stranger string) {
 func (p *Process) isDesktop() bool { return p.Graphics && p.Job == "" && !p.Ignored }
 
 // desktop says why the graphics clients of no job are more than a desktop, if they are.
-func (o occupancy) desktop(u unit) string {
+func (o occupancy) desktop(u Unit) string {
 	var largest *Process
 	var held uint64
 	sized := true
@@ -179,11 +182,11 @@ func (o occupancy) desktop(u unit) string {
 	if held < o.policy.DesktopMemory {
 		return ""
 	}
-	return fmt.Sprintf("%s belongs to no job, and such graphics clients hold %d MiB, more than desktop_memory allows", largest.describe(), held/mebibyte)
+	return fmt.Sprintf("%s belongs to no job, and such graphics clients hold %d MiB, more than desktop_memory allows", largest.describe(), held/Mebibyte)
 }
 
 // unaccounted says so if too much memory is in use by no process that the driver names.
-func (o occupancy) unaccounted(u unit) string {
+func (o occupancy) unaccounted(u Unit) string {
 	if u.Memory == nil || u.card.SystemMemory {
 		return ""
 	}
@@ -195,12 +198,12 @@ func (o occupancy) unaccounted(u unit) string {
 	// An old driver counts its reserve as used, so there the figure serves only when nothing else does.
 	switch used := u.unlistedBytes(); {
 	case used <= limit:
-	case (u.ListFailed || u.MemoryFailed) && len(o.holders[u.uuid]) == 0:
-		return fmt.Sprintf("%d MiB in use with no process that the driver will name", used/mebibyte)
+	case (u.ListFailed || u.MemoryFailed) && len(o.holders[u.UUID]) == 0:
+		return fmt.Sprintf("%d MiB in use with no process that the driver will name", used/Mebibyte)
 	case u.Listed && !u.ListFailed && u.Memory.Used != nil && len(u.Processes) == 0:
-		return fmt.Sprintf("%d MiB in use with no process", used/mebibyte)
+		return fmt.Sprintf("%d MiB in use with no process", used/Mebibyte)
 	case u.Listed && !u.ListFailed && u.Memory.Used != nil:
-		return fmt.Sprintf("%d MiB in use beyond what its processes hold", used/mebibyte)
+		return fmt.Sprintf("%d MiB in use beyond what its processes hold", used/Mebibyte)
 	}
 	return ""
 }

@@ -24,7 +24,7 @@ func (in Instance) Holds() uint64 {
 	if match := profileSize.FindStringSubmatch(in.Profile); match != nil && in.Memory != nil {
 		named, _ = strconv.ParseUint(match[1], 10, 64) // the pattern admits only numbers that fit
 	}
-	return max(in.size(), named*1e9)
+	return max(in.Size(), named*1e9)
 }
 
 // profiles adds the cards' profiles to those seen earlier. A count that went missing from the

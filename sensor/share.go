@@ -2,7 +2,6 @@ package sensor
 
 import (
 	"fmt"
-	"slices"
 )
 
 func (c *Card) sharedBytes() (sum uint64) {
@@ -22,7 +21,7 @@ func (c *Card) warnOfOverruns() {
 	for _, h := range c.Holders {
 		if used[h.Job] > h.ShareBytes {
 			c.Warnings = append(c.Warnings, fmt.Sprintf("job %s uses %d MiB, above its share of %d MiB",
-				h.Job, used[h.Job]/mebibyte, h.ShareBytes/mebibyte))
+				h.Job, used[h.Job]/Mebibyte, h.ShareBytes/Mebibyte))
 		}
 	}
 }
@@ -32,13 +31,9 @@ func (c *Card) shareable(p Policy) bool {
 	return p.Share && !c.MIG && c.Memory != nil && !c.inMode(modeExclusive)
 }
 
-func (c *Card) room(p Policy) uint64 {
+func (c *Card) room(p Policy) (bytes uint64, spots int) {
 	if !c.Shareable || c.Stranger || len(c.Holders) >= p.MaxShares || c.State != Free && c.State != Shared {
-		return 0
+		return 0, 0
 	}
-	return c.Memory.Total - min(c.sharedBytes(), c.Memory.Total)
-}
-
-func (c *Card) holdsParts() bool {
-	return slices.ContainsFunc(c.Holders, func(h Holder) bool { return h.Part > 0 })
+	return c.Memory.Total - min(c.sharedBytes(), c.Memory.Total), p.MaxShares - len(c.Holders)
 }

@@ -33,12 +33,13 @@ type Standing struct {
 
 // Holder is a job that was granted a card, an instance or a share.
 type Holder struct {
-	Job        string
-	ShareBytes uint64  `json:",omitempty"`
-	Part       float64 `json:",omitempty"`
-	Booked     bool    `json:",omitempty"` // under the model's or the profile's name
-	Count      Count   `json:",omitempty"`
-	Survivor   int     `json:",omitempty"` // as in Job
+	Job         string
+	ShareBytes  uint64  `json:",omitempty"`
+	Part        float64 `json:",omitempty"`
+	Booked      bool    `json:",omitempty"` // under the model's or the profile's name
+	BookedCards float64 `json:",omitempty"` // this card's part of the grant's
+	BookedBytes uint64  `json:",omitempty"`
+	Survivor    int     `json:",omitempty"` // as in Job
 }
 
 // Card is a device with all that the rules say of it.
@@ -52,6 +53,7 @@ type Card struct {
 	NUMA      *int             `json:",omitempty"`
 	Ordinal   *int             `json:",omitempty"` // CUDA's index under CUDA_DEVICE_ORDER=PCI_BUS_ID
 	Room      uint64           `json:",omitempty"` // bytes that a new share may take
+	Spots     int              `json:",omitempty"` // how many more shares max_shares allows
 	Shareable bool             `json:",omitempty"` // it could hold shares if it were free
 	Reported  *Figures         `json:"-"`          // for a card that is known only from a host's report, in place of its Spec
 	Warnings  []string         `json:",omitempty"`
@@ -112,11 +114,11 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 			c.withhold(state, reason)
 		}
 		c.Shareable = c.shareable(p)
-		c.Room = c.room(p)
+		c.Room, c.Spots = c.room(p)
 	}
 
 	s.Status, s.Reason = s.status(r, p)
-	s.Offer = s.offer(Terms{})
+	s.Offer = s.offer()
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity()
 	}

@@ -29,10 +29,10 @@ type Tenant struct {
 	Idle *time.Duration `json:",omitempty"`
 }
 
-func (o occupancy) tenants(u unit) (tenants []Tenant) {
+func (o occupancy) tenants(u Unit) (tenants []Tenant) {
 	add := func(job string) {
 		if job != "" && !slices.ContainsFunc(tenants, func(t Tenant) bool { return t.Job == job }) {
-			tenants = append(tenants, Tenant{Job: job, Owner: o.owners[job], UUID: u.uuid})
+			tenants = append(tenants, Tenant{Job: job, Owner: o.owners[job], UUID: u.UUID})
 		}
 	}
 	for _, h := range u.Holders {

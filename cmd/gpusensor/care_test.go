@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 func TestCommandsUseTheRunningSensor(t *testing.T) {

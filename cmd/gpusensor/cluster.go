@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/gridengine/cluster"
+	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/sge"
 )
 
 // clusterFlags choose what cluster prints.
@@ -33,7 +33,7 @@ func (a *app) clusterCommand() *cobra.Command {
 			if f.free && f.only.Idle {
 				return misuse(errors.New("--free and --idle do not go together"))
 			}
-			cell, err := gridengine.Open()
+			cell, err := sge.Open()
 			if err != nil {
 				return err
 			}

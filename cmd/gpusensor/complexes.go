@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/format"
+	"gpusensor/format/loadvalue"
 	"gpusensor/sensor"
 )
 
@@ -35,11 +35,12 @@ func (a *app) complexesCommand() *cobra.Command {
 					cards = s.Cards[len(s.Cards)-1].Index + 1
 				}
 			}
-			complexes := format.Complexes(h.Report, cards, slices.Sorted(maps.Keys(s.Offer.ByModel)))
+			complexes := loadvalue.Complexes(h.Report, cards, slices.Sorted(maps.Keys(s.Offer.ByModel)))
 			for _, profile := range s.Profiles {
-				complexes = append(complexes, format.ProfileComplex(profile))
+				term, _ := loadvalue.Lookup(loadvalue.BookProfile(profile), "")
+				complexes = append(complexes, loadvalue.ProfileComplex(profile), term)
 			}
-			return format.WriteComplexes(os.Stdout, complexes)
+			return loadvalue.WriteComplexes(os.Stdout, complexes)
 		},
 	}
 	cmd.Flags().IntVar(&cards, "gpus", 0, "define per-card values for `N` cards")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 func TestLatchOutlivesRunDir(t *testing.T) {

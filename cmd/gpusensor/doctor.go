@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/gridengine/setup"
+	"gpusensor/cmd/internal/doctor"
+	"gpusensor/cmd/internal/plan"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -15,7 +16,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long:  "Doctor changes nothing, and exits 1 if it finds anything.",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			found, err := setup.Doctor(a.source().Path, os.Stdout)
+			found, err := doctor.Run(plan.Options{Settings: a.source().Path, CronDir: plan.CronDir}, os.Stdout)
 			if found {
 				return exitStatus(statusFailed)
 			}

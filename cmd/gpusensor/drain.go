@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/gridengine"
+	"gpusensor/cmd/internal/control"
 	"gpusensor/cmd/internal/local"
-	"gpusensor/cmd/internal/socket"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/format"
 	"gpusensor/sensor"
 )
@@ -45,7 +45,7 @@ With --host a manager can run it on any admin host, and GPU may be left out for 
 			if err != nil {
 				return err
 			}
-			return explainDenial(drain(h, args[0], reason))
+			return explainDenial(drainHere(h, args[0], reason))
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "record `TEXT` as the reason")
@@ -65,14 +65,14 @@ func oneCard(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func drain(h *local.Host, which, reason string) error {
+func drainHere(h *local.Host, which, reason string) error {
 	s, _ := h.Snapshot(false)
 	cards, err := findCards(s, which)
 	if err != nil {
 		return err
 	}
 	for _, c := range cards {
-		if err := store.SaveDrain(h.State(), c.Key(), sensor.Drain{By: operator(), Time: time.Now(), Reason: reason}); err != nil {
+		if err := state.SaveDrain(h.State(), c.Key(), sensor.Drain{By: operator(), Time: time.Now(), Reason: reason}); err != nil {
 			return err
 		}
 		fmt.Printf("%s is drained from the next reading on; running jobs are left alone\n", describeCard(c))
@@ -81,7 +81,7 @@ func drain(h *local.Host, which, reason string) error {
 		}
 	}
 	refresh(h)
-	if !h.Condor && !gridengine.Assigns(h.Common) {
+	if !h.Condor && !sge.Assigns(h.Common) {
 		fmt.Println("Without assignment (gpusensor setup --assign) this only lowers the count: a job may still pick the card.")
 	}
 	return nil
@@ -112,7 +112,7 @@ With --host a manager can run it on any admin host, and GPU may be left out for 
 }
 
 func undrain(h *local.Host, which string) error {
-	drains, err := store.Drains(h.State())
+	drains, err := state.Drains(h.State())
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func undrain(h *local.Host, which string) error {
 		}
 		for _, key := range []string{c.UUID, c.BusID} {
 			if _, drained := drains[key]; drained {
-				if err := store.RemoveDrain(h.State(), key); err != nil {
+				if err := state.RemoveDrain(h.State(), key); err != nil {
 					return err
 				}
 				done = append(done, "drain ended")
@@ -160,18 +160,18 @@ func undrain(h *local.Host, which string) error {
 }
 
 // refresh lets the next command find a change. A sensor that does not hear finds it at its next reading.
-func refresh(h *local.Host) { _ = h.Tell(socket.Request{Kind: socket.Refresh}) }
+func refresh(h *local.Host) { _ = h.Tell(control.Request{Kind: control.Refresh}) }
 
 // clearLatches returns the fault that each card had. Only with no sensor to ask does it write the records itself.
 func clearLatches(h *local.Host, cards []sensor.Card) (faults []string, err error) {
-	req := socket.Request{Kind: socket.Clear}
+	req := control.Request{Kind: control.Clear}
 	for _, c := range cards {
 		req.Cards = append(req.Cards, c.Key())
 	}
-	if reply, err := h.Order(req); !errors.Is(err, socket.ErrNoSensor) {
+	if reply, err := h.Call(req); !errors.Is(err, control.ErrNoSensor) {
 		return reply.Faults, err
 	}
-	var latches store.Latches
+	var latches state.Latches
 	if _, err := latches.Load(h.Run()); err != nil {
 		return nil, err
 	}

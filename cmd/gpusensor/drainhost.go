@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/gridengine/orders"
+	"gpusensor/cmd/internal/drain"
+	"gpusensor/cmd/internal/sge"
 	"gpusensor/sensor"
 )
 
@@ -34,15 +34,15 @@ func (r *remoteFlags) give(args []string, o sensor.Order) error {
 	switch {
 	case len(r.hosts) == 0:
 		return misuse(errors.New("--host names no host"))
-	case !orders.IsCard(o.Card):
+	case !drain.IsCard(o.Card):
 		return misuse(fmt.Errorf(`%.100q is not an index, a UUID, a bus id or "all"`, o.Card))
-	case len(o.Reason) > orders.MaxReason:
-		return misuse(fmt.Errorf("with --host, --reason may have at most %d bytes", orders.MaxReason))
+	case len(o.Reason) > drain.MaxReason:
+		return misuse(fmt.Errorf("with --host, --reason may have at most %d bytes", drain.MaxReason))
 	}
-	cell, err := gridengine.Open()
+	cell, err := sge.Open()
 	if err != nil {
 		return err
 	}
 	o.By, o.Time = operator(), time.Now()
-	return orders.Give(cell, r.hosts, o, time.Duration(r.wait), os.Stdout)
+	return drain.Give(cell, r.hosts, o, time.Duration(r.wait), os.Stdout)
 }

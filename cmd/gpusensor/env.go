@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/assign"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/shepherd"
 )
 
 // envTime leaves a login, with the binary's start, under a second.
@@ -50,7 +50,7 @@ func (a *app) sessionVariables() []string {
 	go func() {
 		defer close(found)
 		if h, _ := a.host(); h.Spool != "" { // even broken settings may lead to the sensor
-			found <- assign.SessionVariables(store.Dir{Path: h.Spool, Trust: store.Trust{Common: h.Common}})
+			found <- shepherd.SessionVariables(safefs.Dir{Path: h.Spool, Trust: safefs.Trust{Common: h.Common}})
 		}
 	}()
 	select {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 const shortTimeout = `timeout = "1s"`

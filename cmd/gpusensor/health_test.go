@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 func TestKernelLogLatchesUntilUndrain(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/usage"
+	"gpusensor/cmd/internal/records"
 )
 
 func (a *app) jobCommand() *cobra.Command {
@@ -18,7 +18,7 @@ The tasks of an array and the hosts of a parallel job are summed, and listed.`,
 		Example: "  gpusensor job 4711\n  gpusensor job 4711.3 --format json",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if !usage.IsJobID(args[0]) {
+			if !records.IsJobID(args[0]) {
 				return misuse(fmt.Errorf("%.40q is not a job's number, such as 4711 or 4711.3", args[0]))
 			}
 			folder, err := a.records()

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/gridengine/jsv"
+	"gpusensor/cmd/internal/jsv"
 	"gpusensor/cmd/internal/proc"
+	"gpusensor/cmd/internal/sge"
 )
 
 func (a *app) jsvCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (a *app) jsvCommand() *cobra.Command {
 		Run: func(*cobra.Command, []string) {
 			jsv.Serve(os.Stdin, os.Stdout, func(s jsv.Submission) jsv.Result {
 				settings, settingsErr := a.cellSettings()
-				cell, err := gridengine.Open()
+				cell, err := sge.Open()
 				if err != nil || settingsErr != nil || !s.MayWantGPU(append(aliases, settings.Report.Consumable)) {
 					return jsv.Result{}
 				}

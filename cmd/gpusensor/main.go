@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/assign"
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/local"
+	"gpusensor/cmd/internal/shepherd"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format"
 )
@@ -78,7 +78,7 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.historyCommand(),
-		a.setupCommand(), a.doctorCommand(), a.clusterCommand(), a.whyCommand(),
+		a.setupCommand(), a.doctorCommand(), a.manageCommand(), a.clusterCommand(), a.whyCommand(),
 		a.envCommand(), a.jsvCommand(), a.shepherdCommand(), a.condorCommand())
 	return root
 }
@@ -101,7 +101,7 @@ func (a *app) finish(cmd *cobra.Command, err error) int {
 	}
 	warn(err.Error())
 	if cmd.Name() == "shepherd" {
-		return assign.Status(err)
+		return shepherd.Status(err)
 	}
 	if _, usage := errors.AsType[usageError](err); usage || !a.running {
 		fmt.Fprintf(os.Stderr, "Try '%s --help'.\n", cmd.CommandPath())

@@ -12,8 +12,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
-	"gpusensor/format"
+	"gpusensor/cmd/internal/test/rig"
+	"gpusensor/format/loadvalue"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -103,7 +103,7 @@ func TestEveryReportedValueHasAComplex(t *testing.T) {
 	complexes := h.Run("complexes")
 	requireGolden(t, "testdata/golden/complexes", complexes)
 	for _, line := range rig.Parse(t, h.Run("show", "--format", "sge")) {
-		if name, _, _ := strings.Cut(line, ":"); name != format.MisfitsName { // which only setup reads
+		if name, _, _ := strings.Cut(line, ":"); name != loadvalue.MisfitsName { // which only setup reads
 			require.Contains(t, complexes, "\n"+name+" ")
 		}
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 const qmasterAway = "echo commlib error >&2; exit 1"
@@ -53,21 +53,4 @@ func TestOrdersOfFormatVersion1StandWhileQmasterIsAway(t *testing.T) {
 	require.Contains(t, h.Run("show", "--probe"), "firmware")
 	qhost(t, h, ordering(""))
 	s.Await("gpu:2")
-}
-
-func TestSensorRepeatsOnlyItsOwnLeftovers(t *testing.T) {
-	t.Parallel()
-	h := rig.NewHost(t, "t4x2", quick).Schedule()
-	qhost(t, h, `echo "<host name='n'><resourcevalue name='gpu.1.reason' dominance='hl'>fan&#10;end</resourcevalue>
-		<resourcevalue name='gpu.0.job' dominance='hf'>fixed</resourcevalue><resourcevalue name='gpu.0.user' dominance='gl'>global</resourcevalue>
-		<resourcevalue name='gpu.license' dominance='hl'>3</resourcevalue></host>"`)
-	s := startInCell(t, h)
-	report := s.Await("gpu.1.reason:fan end", "gpu.1.state:free")
-	for _, name := range []string{"gpu.0.job", "gpu.0.user", "gpu.license"} {
-		require.Empty(t, report.Get(name), name)
-	}
-	rig.Await(t, "the repeats to end", func() (bool, string) {
-		reason := s.Ask().Get("gpu.1.reason")
-		return reason == "", reason
-	})
 }

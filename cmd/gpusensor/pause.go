@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/socket"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/control"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
@@ -32,16 +32,16 @@ func (a *app) pauseCommand() *cobra.Command {
 				return misuse(fmt.Errorf("--for must be longer than the sensor's interval of %v", h.Interval))
 			}
 			until := time.Now().Add(time.Duration(length))
-			pause := store.Pause{By: operator(), Until: until}
+			pause := state.Pause{By: operator(), Until: until}
 			// The pause holds if either the file is written or the sensor is told.
-			storeErr := store.SavePause(h.Run(), pause)
-			if err := h.Tell(socket.Request{Kind: socket.Pause, Pause: &pause}); err != nil && storeErr != nil {
+			storeErr := state.SavePause(h.Run(), pause)
+			if err := h.Tell(control.Request{Kind: control.Pause, Pause: &pause}); err != nil && storeErr != nil {
 				return explainDenial(storeErr)
 			}
 			wait := h.Interval + h.Timeout + releaseMargin
 			ctx, cancel := context.WithTimeout(context.Background(), wait)
 			defer cancel()
-			if err := store.AwaitRelease(ctx, h.Run()); errors.Is(err, context.DeadlineExceeded) {
+			if err := state.AwaitRelease(ctx, h.Run()); errors.Is(err, context.DeadlineExceeded) {
 				return fmt.Errorf("the pause has begun, but after %v a process still holds the driver, probably stuck in it (fuser -v %s names it)", wait, h.RunDir)
 			} else if err != nil {
 				return err
@@ -66,13 +66,13 @@ func (a *app) resumeCommand() *cobra.Command {
 			}
 			const notPaused = "not paused"
 			outcome := "resumed: cards are offered again from the next reading on"
-			if store.Paused(h.Run()) == nil && (!h.Running || h.Latest.Snapshot.Driver.Status != sensor.Paused) {
+			if state.Paused(h.Run()) == nil && (!h.Running || h.Latest.Snapshot.Driver.Status != sensor.Paused) {
 				outcome = notPaused
 			}
-			if err := store.RemovePause(h.Run()); err != nil {
+			if err := state.RemovePause(h.Run()); err != nil {
 				return explainDenial(err)
 			}
-			if err := h.Tell(socket.Request{Kind: socket.Pause}); err != nil && !errors.Is(err, socket.ErrNoSensor) && outcome != notPaused {
+			if err := h.Tell(control.Request{Kind: control.Pause}); err != nil && !errors.Is(err, control.ErrNoSensor) && outcome != notPaused {
 				return explainDenial(err)
 			}
 			fmt.Println(outcome)

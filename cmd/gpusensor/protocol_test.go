@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 func awaitGone(t *testing.T, pids []int) {
@@ -129,9 +129,9 @@ func TestStrangersAndJobs(t *testing.T) {
 	miner := rig.Process(t, "./miner")
 	h.Change(fmt.Sprintf("gpu 0 mps=%d:-1", miner.Pid))
 	h.Change(fmt.Sprintf("gpu 1 compute=%d:100:1", miner.Pid)) // the second compute instance of the largest
-	s.Await("gpu:0", "gpu.a100:0", "gpu.0.state:busy", "gpu_model:", "gpu_score:0", "gpu_share:20937965568")
+	s.Await("gpu:0", "gpu.a100:0", "gpu.0.state:busy", "gpu_model:", "gpu_score:0", "gpu_book_slice:20937965568")
 	require.NoError(t, miner.Kill())
-	s.Await("gpu:1", "gpu_share:42144366592")
+	s.Await("gpu:1", "gpu_book_slice:42144366592")
 	s.Quit()
 	require.Contains(t, rig.Read(h.Path("log")), fmt.Sprintf(`state=busy reason="process %d (miner) belongs to no job"`, miner.Pid))
 }

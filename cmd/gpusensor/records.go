@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/gridengine/setup"
-	"gpusensor/cmd/internal/usage"
+	"gpusensor/cmd/internal/plan"
+	"gpusensor/cmd/internal/records"
 )
 
 // moment is a flag that takes a date, a time or an age.
@@ -22,19 +22,19 @@ func (m *moment) Type() string   { return "T" }
 func (m *moment) String() string { return "" }
 
 func (m *moment) Set(text string) (err error) {
-	m.Time, err = usage.ParseTime(text, time.Now())
+	m.Time, err = records.ParseTime(text, time.Now())
 	return err
 }
 
 // cellSettings returns those that the cell's hosts use, unless others are named.
 func (a *app) cellSettings() (config.Settings, error) {
 	src := a.source()
-	src.Path = cmp.Or(src.Path, setup.HostSettings())
+	src.Path = cmp.Or(src.Path, plan.HostSettings())
 	return src.Load()
 }
 
 // records opens the folder that the cell's hosts write to.
-func (a *app) records() (*usage.Folder, error) {
+func (a *app) records() (*records.Folder, error) {
 	settings, err := a.cellSettings()
 	if err != nil {
 		return nil, err
@@ -48,11 +48,11 @@ func (a *app) records() (*usage.Folder, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("there are no records, since %s does not exist (gpusensor setup --apply makes it)", path)
 	}
-	return &usage.Folder{Path: path}, nil
+	return &records.Folder{Path: path}, nil
 }
 
 // printReport prints what was read from a folder, as JSON or else by write.
-func printReport[T usage.Job | usage.Totals | usage.History](from *usage.Folder, report T, layout string, write func(io.Writer) error) error {
+func printReport[T records.Job | records.Totals | records.History](from *records.Folder, report T, layout string, write func(io.Writer) error) error {
 	if from.Skipped > 0 {
 		defer warn(fmt.Sprintf("lines that are damaged, or from a newer gpusensor, were skipped: %d", from.Skipped))
 	}

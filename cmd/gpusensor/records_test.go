@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
+	"gpusensor/cmd/internal/test/rig"
 )
 
 func TestHoldersIdleTimeAndHistory(t *testing.T) {
@@ -21,8 +21,8 @@ func TestHoldersIdleTimeAndHistory(t *testing.T) {
 	h.Job("13.1", "user1", `"devices":["`+rig.UUID(2)+`"],"share_bytes":1073741824`)
 	end := h.Job("14.2", "user2", `"devices":["`+rig.UUID(2)+`"],"share_bytes":1073741824`)
 	s := h.Start()
-	r := s.Await("gpu_idle:2", "gpu.0.job:11.1", "gpu.0.user:user1", "gpu.2.job:13.1+14.2", "gpu.2.user:user1+user2", "gpu.1.idle:", "gpu.3.job:", "gpu_records:ok")
-	require.NotEmpty(t, r.Get("gpu.0.idle"))
+	r := s.Await("gpu_idle:2", "gpu.0.job:11.1", "gpu.0.user:user1", "gpu.2.job:13.1+14.2", "gpu.2.user:user1+user2", "gpu.1.idle:0", "gpu.3.job:none", "gpu_records:ok")
+	require.Regexp(t, "^[1-9]", r.Get("gpu.0.idle"))
 	require.Regexp(t, `job 11.1 of user1, idle for \d+`, h.Run("show"))
 	require.Contains(t, h.Run("show", "--format", "json"), `"holders":[{"job":"12.1","user":"user2","uuid":"`+rig.UUID(1)+`","idle_seconds":0}]`)
 	require.Contains(t, h.Run("show", "--format", "prometheus"), `gpusensor_gpu_job_info{gpu="1",job_id="12.1",mig_uuid="",user="user2",`)

@@ -10,8 +10,8 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
-	"gpusensor/cmd/internal/gridengine/spool"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/sge/spool"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
@@ -24,9 +24,9 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 	}
 	signal.Ignore(syscall.SIGPIPE)
 
-	var origin store.Origin
+	var origin state.Origin
 	if dir, err := os.Getwd(); err == nil && spool.Is(dir) {
-		origin = store.Origin{Spool: dir, Common: config.CommonDir()}
+		origin = state.Origin{Spool: dir, Common: config.CommonDir()}
 	}
 	d := daemon.Start(a.source(), origin, nil)
 	defer d.Stop()

@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/assign"
-	"gpusensor/cmd/internal/gridengine/spool"
+	"gpusensor/cmd/internal/sge/spool"
+	"gpusensor/cmd/internal/shepherd"
 )
 
 func (a *app) shepherdCommand() *cobra.Command {
-	var screen spool.Screen
+	var gpuNames spool.GPUNames
 	var names string
 	var noGPU, remark bool
 	cmd := &cobra.Command{
@@ -22,11 +22,11 @@ It exits 99 if the job must be requeued, and 100 for a request that makes no sen
 "setup --assign" puts in shepherd_cmd runs it, and then starts the real shepherd or refuses the job.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			screen.Names = strings.Split(names, "|")
+			gpuNames.Names = strings.Split(names, "|")
 			if noGPU {
-				return assign.SeeOff(a.source(), screen, remark)
+				return shepherd.StartWithoutGPU(a.source(), gpuNames, remark)
 			}
-			if err := assign.Shepherd(a.source(), screen); err != nil {
+			if err := shepherd.Admit(a.source(), gpuNames); err != nil {
 				return err
 			}
 			fmt.Println("admitted") // a status of 0 alone could be that of an empty file
@@ -34,9 +34,9 @@ It exits 99 if the job must be requeued, and 100 for a request that makes no sen
 		},
 	}
 	cmd.Flags().StringVar(&names, "names", "gpu|gpu_share", "the consumables that stand for GPUs, joined by |")
-	cmd.Flags().BoolVar(&screen.Defaults, "defaults", false, "one of them has a default")
-	cmd.Flags().StringVar(&screen.Consumable, "consumable", "gpu", "the count of cards; with none, a job that asks for no GPU is left alone")
-	cmd.Flags().BoolVar(&screen.Fence, "fence", false, "fence in a job that asks for no GPU too")
+	cmd.Flags().BoolVar(&gpuNames.Defaults, "defaults", false, "one of them has a default")
+	cmd.Flags().StringVar(&gpuNames.Consumable, "consumable", "gpu", "the count of cards; with none, a job that asks for no GPU is left alone")
+	cmd.Flags().BoolVar(&gpuNames.Fence, "fence", false, "fence in a job that asks for no GPU too")
 	cmd.Flags().BoolVar(&noGPU, "no-gpu", false, "the job is known to ask for no GPU, and has its variables")
 	cmd.Flags().BoolVar(&remark, "remark", false, "with --no-gpu: tell the job if it names a kind of card")
 	return cmd

@@ -11,8 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
 	"gpusensor/format"
+	"gpusensor/format/loadvalue"
 )
 
 const clearScreen = "\x1b[H\x1b[2J"
@@ -65,7 +66,7 @@ func (a *app) show(f showFlags) error {
 		}
 
 		if f.output != "" {
-			err = store.ReplaceOutput(f.output, text.Bytes())
+			err = safefs.ReplaceOutput(f.output, text.Bytes())
 		} else {
 			signal.Ignore(syscall.SIGPIPE)
 			if _, err = text.WriteTo(os.Stdout); errors.Is(err, syscall.EPIPE) {
@@ -82,7 +83,7 @@ func (a *app) show(f showFlags) error {
 func render(w io.Writer, page format.Page, name string, header, color bool) error {
 	switch name {
 	case "sge":
-		_, err := w.Write(format.Report(page.Snapshot, page.Options))
+		_, err := w.Write(loadvalue.Report(page.Snapshot, page.Options))
 		return err
 	case "json":
 		return format.WriteJSON(w, page)

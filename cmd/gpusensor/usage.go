@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/usage"
+	"gpusensor/cmd/internal/records"
 )
 
 const usualDays = 30
 
 func (a *app) usageCommand() *cobra.Command {
 	var since, until moment
-	by, layout := string(usage.ByUser), "table"
+	by, layout := string(records.ByUser), "table"
 	cmd := &cobra.Command{
 		Use:   "usage",
 		Short: "Sum the cell's GPU use",
@@ -32,7 +32,7 @@ T is a date (which means its first moment), a time, or an age such as 7d or 12h.
 			if err != nil {
 				return err
 			}
-			totals, err := folder.Totals(start, end, usage.Key(by))
+			totals, err := folder.Totals(start, end, records.Key(by))
 			if err != nil {
 				return err
 			}
@@ -44,7 +44,7 @@ T is a date (which means its first moment), a time, or an age such as 7d or 12h.
 	}
 	cmd.Flags().Var(&since, "since", "the period's start (default: 30 days before its end)")
 	cmd.Flags().Var(&until, "until", "its end (default: now)")
-	addChoice(cmd, &by, "by", "what to sum by", string(usage.ByUser), string(usage.ByProject), string(usage.ByModel), string(usage.ByHost))
+	addChoice(cmd, &by, "by", "what to sum by", string(records.ByUser), string(records.ByProject), string(records.ByModel), string(records.ByHost))
 	addChoice(cmd, &layout, "format", "what to print", "table", "json", "csv")
 	return cmd
 }

@@ -6,11 +6,12 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/gridengine/why"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/why"
 	"gpusensor/format"
 )
 
@@ -50,9 +51,12 @@ nearest one that can. Any user may run it, on a submit or an admin host.`,
 			}
 			var lines []string
 			if len(args) == 1 {
+				if folder, err := a.records(); err == nil {
+					cell.Actions, _ = folder.Actions("", time.Now().AddDate(0, -1, 0)) // the explanation does without them
+				}
 				lines, err = cell.ExplainJob(jobID.FindStringSubmatch(args[0])[1])
 			} else {
-				job := gridengine.Job{Owner: userName(os.Getuid()), Resources: cell.Complexes.Requests(strings.Join(requests, ","))}
+				job := sge.Job{Owner: userName(os.Getuid()), Resources: cell.Complexes.Requests(strings.Join(requests, ","))}
 				if match := peOption.FindStringSubmatch(pe); match != nil {
 					job.PE = match[1]
 					job.SetRange(match[2])
@@ -71,7 +75,7 @@ nearest one that can. Any user may run it, on a submit or an admin host.`,
 }
 
 func (a *app) gpuCell() (*why.Cell, error) {
-	ge, err := gridengine.Open()
+	ge, err := sge.Open()
 	if err != nil {
 		return nil, err
 	}

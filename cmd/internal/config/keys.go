@@ -13,7 +13,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"gpusensor/format"
+	"gpusensor/format/loadvalue"
 	"gpusensor/sensor"
 )
 
@@ -47,12 +47,12 @@ func (s *Settings) set(key []string, v value) error {
 		return keep(&s.Report.Host)(v.matching(validHost, "a host name"))
 	case "consumable":
 		return keep(&s.Report.Consumable)(v.matching(func(name string) bool {
-			return name == "" || len(name) <= 64 && complexName.MatchString(name) && !format.Reserved(name) && name != "slots"
+			return name == "" || len(name) <= 64 && complexName.MatchString(name) && !loadvalue.Reserved(name) && name != "slots"
 		}, `a name of letters, digits, _ and . that no other load value has, or ""`))
 	case "per_device":
 		return keep(&s.Report.PerDevice)(v.boolean())
 	case "legacy":
-		return keep(&s.Report.Legacy)(list(v, func(v value) (string, error) { return v.oneOf(format.LegacySets()...) }))
+		return keep(&s.Report.Legacy)(list(v, func(v value) (string, error) { return v.oneOf(loadvalue.LegacySets()...) }))
 	case "expected":
 		return keep(&s.Policy.Expected)(v.integer(0, sensor.MaxCards))
 	case "exclude":
@@ -127,7 +127,7 @@ func (s *Settings) setByModel(key []string, v value) error {
 	}
 	if key[0] == "rename" {
 		word, err := value{kind: v.kind, text: strings.ToLower(v.text)}.matching(func(word string) bool {
-			_, free := format.ModelIn("gpu." + word)
+			_, free := loadvalue.ModelIn("gpu." + word)
 			return len(word) <= 32 && modelWord.MatchString(word) && free
 		}, "a word of up to 32 letters, digits and _ that no other load value ends in")
 		if err == nil {

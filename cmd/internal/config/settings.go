@@ -12,8 +12,8 @@ import (
 	"regexp"
 	"time"
 
-	"gpusensor/cmd/internal/store"
-	"gpusensor/format"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/format/loadvalue"
 	"gpusensor/sensor"
 )
 
@@ -29,7 +29,7 @@ const (
 type Settings struct {
 	Path  string // of the file, or empty if there is none
 	Blank bool   // there is none, or nothing in it
-	Trust store.Trust
+	Trust safefs.Trust
 
 	Interval, Window, Timeout time.Duration
 	VisibleByIndex, Fence     bool
@@ -42,24 +42,24 @@ type Settings struct {
 	JobSummary                bool
 
 	Policy sensor.Policy
-	Report format.Options
+	Report loadvalue.Options
 }
 
 // Run returns run_dir.
-func (s Settings) Run() store.Dir { return store.Dir{Path: s.RunDir, Trust: s.Trust} }
+func (s Settings) Run() safefs.Dir { return safefs.Dir{Path: s.RunDir, Trust: s.Trust} }
 
 // State returns state_dir.
-func (s Settings) State() store.Dir { return store.Dir{Path: s.StateDir, Trust: s.Trust} }
+func (s Settings) State() safefs.Dir { return safefs.Dir{Path: s.StateDir, Trust: s.Trust} }
 
 // Records returns records_dir. Its path is empty if no records are kept.
-func (s Settings) Records() store.Dir {
+func (s Settings) Records() safefs.Dir {
 	switch {
 	case s.RecordsDir == recordsOff, s.RecordsDir == "" && s.Trust.Common == "":
-		return store.Dir{}
+		return safefs.Dir{}
 	case s.RecordsDir == "":
-		return store.Dir{Path: filepath.Join(s.Trust.Common, "gpusensor-records"), Trust: s.Trust}
+		return safefs.Dir{Path: filepath.Join(s.Trust.Common, "gpusensor-records"), Trust: s.Trust}
 	}
-	return store.Dir{Path: s.RecordsDir, Trust: s.Trust}
+	return safefs.Dir{Path: s.RecordsDir, Trust: s.Trust}
 }
 
 // CheckLog says whether the log file, if there is one, is where root may write.
@@ -88,7 +88,7 @@ func Named(flag string) Source {
 // Defaults returns the settings that hold with no file.
 func (src Source) Defaults() Settings {
 	return Settings{
-		Blank: true, Trust: store.Trust{Common: cmp.Or(src.Common, CommonDir())},
+		Blank: true, Trust: safefs.Trust{Common: cmp.Or(src.Common, CommonDir())},
 		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second, IdleAfter: 30 * time.Minute,
 		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
 		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
@@ -102,7 +102,7 @@ func (src Source) Defaults() Settings {
 			Rename:          map[string]string{},
 			Score:           map[string]float64{},
 		},
-		Report: format.Options{Host: src.host(), Consumable: "gpu", PerDevice: true},
+		Report: loadvalue.Options{Host: src.host(), Consumable: "gpu", PerDevice: true},
 	}
 }
 

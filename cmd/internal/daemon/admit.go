@@ -7,131 +7,131 @@ import (
 	"slices"
 	"time"
 
-	"gpusensor/cmd/internal/assign"
-	"gpusensor/cmd/internal/gridengine/spool"
-	"gpusensor/cmd/internal/socket"
+	"gpusensor/cmd/internal/control"
+	"gpusensor/cmd/internal/request"
+	"gpusensor/cmd/internal/sge/spool"
 )
 
 // gatherTime is how long, on a mixed host, a job that any card would do for waits for the others of its scheduling run.
 const gatherTime = 200 * time.Millisecond
 
-// application is a job that waits for its grant.
-type application struct {
-	socket.Order
-	task spool.Task
-	wish assign.Wish
+// admission is a job that waits for its grant.
+type admission struct {
+	control.Call
+	task    spool.Task
+	request request.Request
 }
 
-// rank puts first the jobs that span hosts, which suffer most from a refusal.
-func (a application) rank() int {
-	if a.Applicant.Spread {
-		return -1
+// rank orders the jobs that come together, so that one which any card would do for takes none that another needs.
+func (a admission) rank() int {
+	switch r := a.request; {
+	case len(a.Job.IDs) > 0:
+	case r.Cards == 0 && len(r.Instances) == 0:
+		return 2
+	case r.Cards > 0 && len(r.Kinds) == 0:
+		return 1
 	}
-	return a.wish.Rank()
+	return 0
 }
 
-// receive has an application wait for a reading, unless it is only word of a trouble.
-func (j *judge) receive(order socket.Order) {
-	a := application{Order: order}
-	var err error
-	if a.task, err = spool.FindTask(j.spool(), order.Applicant.Task); err != nil || j.origin.Spool == "" {
-		order.Answer(failure(cmp.Or(err, errors.New("this sensor is not execd's"))))
-		return
-	}
-	if trouble := order.Applicant.Trouble; trouble != "" {
-		j.refused++
-		j.noteTrouble(trouble)
-		if j.view != nil {
-			j.publish()
+// handleJob has a job wait for a reading, unless the call is only word of a trouble.
+func (l *loop) handleJob(call control.Call) {
+	task, err := spool.FindTask(l.spool(), call.Job.Task)
+	switch {
+	case err != nil || l.origin.Spool == "":
+		call.Answer(failure(cmp.Or(err, errors.New("this sensor is not execd's"))))
+	case call.Job.Trouble != "":
+		l.jobs.refused++
+		l.noteTrouble(call.Job.Trouble)
+		if l.view != nil {
+			l.publish()
 		}
-		order.Answer(socket.Reply{})
-		return
+		call.Answer(control.Reply{})
+	default:
+		l.jobs.waiting = append(l.jobs.waiting, admission{Call: call, task: task})
+		l.askForReading()
 	}
-	j.applications = append(j.applications, a)
-	j.ask()
 }
 
-func failure(err error) socket.Reply {
-	return socket.Reply{Error: err.Error(), Hopeless: assign.Hopeless(err)}
+func failure(err error) control.Reply {
+	return control.Reply{Error: err.Error(), Invalid: request.Invalid(err)}
 }
 
-// admit decides the applications that a reading settles, and returns the function that answers them.
-func (j *judge) admit(settles func(socket.Order) bool) (answer func()) {
-	var due, waiting []application
-	var answers []func()
-	decided := func(a application, reply socket.Reply) {
-		answers = append(answers, func() { a.Answer(reply) })
+// admit decides on the jobs that a reading settles.
+func (l *loop) admit(settles func(control.Call) bool) (answers []answer) {
+	var due, waiting []admission
+	decided := func(a admission, reply control.Reply) {
+		answers = append(answers, answer{a.Call, reply})
 		if reply.Error != "" {
-			j.refused++
+			l.jobs.refused++
 		}
 	}
-	for _, a := range j.applications {
+	for _, a := range l.jobs.waiting {
 		var err error
-		a.wish, err = assign.Interpret(*a.Applicant, j.settings, j.snapshot.Offer)
+		a.request, err = request.Interpret(*a.Job, l.settings, l.snapshot.Offer)
 		switch {
-		case !settles(a.Order), err == nil && j.letsOthersFirst(a):
+		case !settles(a.Call), err == nil && l.letsOthersFirst(a):
 			waiting = append(waiting, a)
-		case j.settings.Policy.Problem != "":
-			j.noteTrouble(j.settings.Policy.Problem)
-			decided(a, socket.Reply{Error: j.settings.Policy.Problem})
+		case l.settings.Policy.Problem != "":
+			l.noteTrouble(l.settings.Policy.Problem)
+			decided(a, control.Reply{Error: l.settings.Policy.Problem})
 		case err != nil:
 			decided(a, failure(err))
-		case a.wish.Empty():
-			decided(a, socket.Reply{})
+		case a.request.Empty():
+			decided(a, control.Reply{})
 		default:
 			due = append(due, a)
 		}
 	}
-	slices.SortStableFunc(due, func(a, b application) int { return a.rank() - b.rank() })
+	slices.SortStableFunc(due, func(a, b admission) int { return a.rank() - b.rank() })
 	for _, a := range due {
-		if reply, final := j.grant(a); final {
+		if reply, final := l.grant(a); final {
 			decided(a, reply)
 		} else {
 			waiting = append(waiting, a)
 		}
 	}
-	j.applications = waiting
-	return func() {
-		for _, answer := range answers {
-			answer()
-		}
+	if l.jobs.waiting = waiting; len(waiting) > 0 {
+		l.jobs.retry = time.After(retryTime)
 	}
+	return answers
 }
 
-func (j *judge) letsOthersFirst(a application) bool {
-	return a.rank() > 0 && len(j.snapshot.Offer.Models) > 1 && time.Since(a.Came) < gatherTime
+func (l *loop) letsOthersFirst(a admission) bool {
+	return a.rank() > 0 && len(l.snapshot.Offer.Models) > 1 && l.now().Sub(a.Arrived) < gatherTime
 }
 
 // grant reports whether its reply is final, or the job had better wait for another reading.
-func (j *judge) grant(a application) (reply socket.Reply, final bool) {
+func (l *loop) grant(a admission) (reply control.Reply, final bool) {
 	// Another task of the job may have come first, or the client may be repeating itself.
 	if g, _ := a.task.Granted(); g != nil && len(g.Devices) > 0 {
-		return socket.Reply{Granted: true}, true
+		return control.Reply{Granted: true}, true
 	}
-	settings := j.settings
-	settings.Fence = j.fenced()
-	err := assign.Grant(a.task, a.wish, j.snapshot, settings)
-	unmet, isUnmet := errors.AsType[assign.Unmet](err)
-	switch {
+	settings := l.settings
+	settings.Fence = l.fenced()
+	a.request.Named, a.request.Taken = namedCards(a.Job.IDs, l.snapshot), namedCards(a.Job.TakenIDs, l.snapshot)
+	g, err := newGrant(*a.Job, a.request.Need, l.snapshot, settings)
+	if err == nil {
+		err = a.task.Grant(g)
+	}
+	switch unmet, isUnmet := errors.AsType[unmetError](err); {
 	case err == nil:
-		j.refusals.Granted()
-		if j.demand.Waiting == a.task.Number() {
-			j.demand.Waiting, j.demand.KeepFor = "", nil
-		}
-		j.decide(j.reading)
-		return socket.Reply{Granted: true}, true
-	case unmet.MayClear && time.Since(a.Came) < assign.ClearTime:
+		l.backOff.granted()
+		l.keeper.granted(a.request.Need)
+		l.decide(l.reading)
+		return control.Reply{Granted: true}, true
+	case unmet.mayClear && l.now().Sub(a.Arrived) < control.ClearTime:
 		return reply, false
 	case isUnmet:
-		j.refusals.Refuse(unmet.Wish, j.schedulingRun())
+		l.backOff.add(refusal{request: a.request}, l.now(), l.schedulingRun())
 	case !errors.Is(err, fs.ErrNotExist): // a missing directory means only that the job has gone
-		j.noteTrouble(err.Error())
+		l.noteTrouble(err.Error())
 	}
-	j.log.Warn("job refused", "job", a.task.Name, "request", a.wish.Text, "reason", err)
+	l.log.Warn("job refused", "job", a.task.Name, "request", a.request.Text, "reason", err)
 	return failure(err), true
 }
 
-func (j *judge) noteTrouble(trouble string) {
-	j.log.Warn("jobs cannot be admitted", "reason", trouble)
-	j.refusals.Trouble(trouble, j.schedulingRun())
+func (l *loop) noteTrouble(trouble string) {
+	l.log.Warn("jobs cannot be admitted", "reason", trouble)
+	l.backOff.add(refusal{trouble: trouble}, l.now(), l.schedulingRun())
 }

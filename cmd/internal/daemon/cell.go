@@ -4,107 +4,151 @@ import (
 	"cmp"
 	"time"
 
-	"gpusensor/cmd/internal/assign"
-	"gpusensor/cmd/internal/gridengine"
-	"gpusensor/cmd/internal/gridengine/spool"
-	"gpusensor/cmd/internal/store"
-	"gpusensor/sensor"
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/drain"
+	"gpusensor/cmd/internal/request"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/sge/spool"
+	"gpusensor/format/loadvalue"
 )
 
 const (
-	askIntervals            = 6
-	defaultScheduleInterval = 15 * time.Second
+	// An idle host calls qmaster once in askIntervals. One call in configurationCalls is for the cell's configuration.
+	askIntervals, configurationCalls = 6, 10
+	defaultScheduleInterval          = 15 * time.Second
 )
 
-// cell is the judge's knowledge of Grid Engine.
-type cell struct {
-	complexes        gridengine.Complexes
-	classic          bool // it has classic spooling
-	shepherds        []string
-	scheduleInterval time.Duration
-	freeSince        time.Time // zero while the host has no free card
-	demand           assign.Demand
-
-	state   *assign.CellState // nil while another goroutine renews it
-	renewed chan *assign.CellState
-	began   time.Time // when that was last started
+// qmaster is all that the sensor asks of it. No answer grows with the cell.
+type qmaster interface {
+	host(config.Settings) (sge.HostStatus, error)
+	configuration(config.Settings) (sge.Complexes, sge.Object, error)
+	job(spool.Task, spool.GPUNames, config.Settings) (request.Job, error)
 }
 
-func (j *judge) spool() store.Dir { return store.Dir{Path: j.origin.Spool, Trust: j.settings.Trust} }
+// commands reaches the qmaster of the cell with this common directory.
+type commands struct{ common string }
 
-// followCell does what is due at each interval on a host that has cards to assign.
-func (j *judge) followCell() {
-	j.server.Admits(j.spool())
+func (c commands) cell(s config.Settings) *sge.Cell {
+	return &sge.Cell{Common: c.common, Timeout: s.Timeout}
+}
+
+func (c commands) host(s config.Settings) (sge.HostStatus, error) {
+	return c.cell(s).Host(s.Report.Host, loadvalue.DrainName, loadvalue.KeepName)
+}
+
+func (c commands) configuration(s config.Settings) (sge.Complexes, sge.Object, error) {
+	return c.cell(s).Configuration()
+}
+
+func (c commands) job(task spool.Task, names spool.GPUNames, s config.Settings) (request.Job, error) {
+	return request.Read(*c.cell(s), task, names, s)
+}
+
+// cell is what the sensor knows of Grid Engine.
+type cell struct {
+	classic          bool     // it has classic spooling
+	launchers        []string // for shepherd_cmd; with none, the cell assigns no cards
+	complexes        sge.Complexes
+	scheduleInterval time.Duration // zero until it is known
+
+	answers chan qmasterAnswer
+	asking  bool
+	asked   time.Time
+	// untilConfiguration counts down the calls. It is negative before the first for the configuration.
+	untilConfiguration int
+}
+
+// qmasterAnswer has the configuration if it has no host.
+type qmasterAnswer struct {
+	host      *sge.HostStatus
+	complexes sge.Complexes
+	scheduler sge.Object
+	err       error
+}
+
+func newCell(common string) cell {
+	return cell{classic: sge.SpoolsAsText(common), answers: make(chan qmasterAnswer, 1), untilConfiguration: -1}
+}
+
+// followLaunchers exchanges notes with the launcher of jobs.
+func (l *loop) followLaunchers() {
+	l.server.Admits(l.spool())
 	// A note from before this sensor started is dropped, since the binary evidently runs now.
-	if trouble := spool.TakeTrouble(j.spool()); trouble != "" && j.view != nil {
-		j.refused++
-		j.noteTrouble(trouble)
+	if trouble := spool.TakeTrouble(l.spool()); trouble != "" && l.view != nil {
+		l.jobs.refused++
+		l.noteTrouble(trouble)
 	}
-	j.shepherds = gridengine.Shepherds(j.origin.Common)
-	j.followFences()
-	j.saveScreen()
-	j.lookForGuests()
-	if j.state == nil || j.view == nil || len(j.snapshot.Cards) == 0 || !j.stateDue() || len(j.shepherds) == 0 {
+	l.cell.launchers = sge.Shepherds(l.origin.Common)
+	l.fences.follow(l.settings.Fence && (l.snapshot == nil || l.hasCards()), len(l.cell.launchers) > 0, l.origin.Common, l.now())
+	l.saveNames()
+}
+
+func (l *loop) assigns() bool { return len(l.cell.launchers) > 0 && l.hasCards() }
+
+func (l *loop) fenced() bool { return l.settings.Fence && l.fences.trouble == "" }
+
+func (l *loop) gpuNames() spool.GPUNames {
+	names := request.Names(l.cell.complexes, l.settings.Report)
+	names.Fence = l.fenced()
+	return names
+}
+
+// saveNames leaves the last good ones in place while the settings or the complexes are not known.
+func (l *loop) saveNames() {
+	if l.settings.Policy.Problem == "" && len(l.cell.complexes.Rows) > 0 {
+		l.log.trouble("cannot tell the launcher of jobs about the settings", spool.SaveNames(l.spool(), l.gpuNames()))
+	}
+}
+
+// askQmaster makes the next call if that is due. Only the first answers of each kind are not waited for.
+func (l *loop) askQmaster() {
+	c, qmaster, settings := &l.cell, l.qmaster, l.settings
+	due := l.hasCards() && l.now().Sub(c.asked) >= askIntervals*settings.Interval
+	configure := l.drains.known && l.assigns() && c.untilConfiguration <= 0
+	switch {
+	case c.asking:
+		return
+	case configure && (due || c.untilConfiguration < 0):
+		c.untilConfiguration = configurationCalls - 1
+		go func() {
+			complexes, scheduler, err := qmaster.configuration(settings)
+			c.answers <- qmasterAnswer{complexes: complexes, scheduler: scheduler, err: err}
+		}()
+	case due || !l.drains.known:
+		if c.untilConfiguration > 0 {
+			c.untilConfiguration--
+		}
+		go func() {
+			host, err := qmaster.host(settings)
+			c.answers <- qmasterAnswer{host: &host, err: err}
+		}()
+	default:
 		return
 	}
-	state, origin, settings, snapshot := j.state, j.origin, j.settings, j.snapshot
-	j.state, j.began, state.Demand = nil, time.Now(), j.demand
-	go func() {
-		state.Renew(origin, settings, snapshot)
-		j.renewed <- state
-	}()
+	c.asking, c.asked = true, l.now()
 }
 
-func (j *judge) screen() spool.Screen {
-	s := assign.NewScreen(j.complexes, j.settings.Report)
-	s.Fence = j.fenced()
-	return s
-}
-
-// saveScreen leaves the last good one in place while the settings or the complexes are not known.
-func (j *judge) saveScreen() {
-	if j.settings.Policy.Problem == "" && len(j.complexes.Rows) > 0 {
-		j.log.trouble("cannot tell the launcher of jobs about the settings", spool.SaveScreen(j.spool(), j.screen()))
+func (l *loop) handleAnswer(a qmasterAnswer) {
+	l.cell.asking = false
+	if a.host == nil {
+		l.log.trouble("cannot follow the cell's complexes", a.err)
+		if a.err == nil {
+			l.cell.complexes, l.cell.scheduleInterval = a.complexes, sge.ParseTime(a.scheduler.Get("schedule_interval"))
+			l.saveNames()
+		}
+		return
 	}
-}
-
-func (j *judge) stateDue() bool {
-	queueDue := j.settings.Policy.Share && j.inDemand() && time.Now().After(j.state.QueueDue)
-	return queueDue || time.Since(j.began) >= askIntervals*j.settings.Interval
-}
-
-// inDemand is false once a card has stayed free for some runs. Whatever jobs wait then, they wait for something else.
-func (j *judge) inDemand() bool {
-	return j.freeSince.IsZero() || time.Since(j.freeSince) < 3*j.schedulingRun()
-}
-
-func (j *judge) noteFreeCards() {
-	if j.snapshot.Count(sensor.Free) == 0 {
-		j.freeSince = time.Time{}
-	} else if j.freeSince.IsZero() {
-		j.freeSince = time.Now()
+	if l.hasCards() {
+		l.log.trouble("cannot follow drain --host and manage", a.err)
 	}
-}
-
-// chanceOfShares returns how likely the next report is to be on the shares' turn.
-func (j *judge) chanceOfShares() float64 {
-	if j.inDemand() {
-		return j.demand.SharesChance(j.snapshot)
+	keep := loadvalue.ParseKeep(a.host.Values.Get(loadvalue.KeepName))
+	newKeep, newDrains := l.keeper.set(keep, l.now()), l.drains.offer(drain.In(*a.host), a.err)
+	if (newKeep || newDrains) && l.view != nil {
+		l.askForReading()
 	}
-	return assign.EvenChance
-}
-
-func (j *judge) learn(state *assign.CellState) {
-	if state.Waiting != "" && state.Waiting != j.demand.Waiting {
-		j.log.Info("no shares are offered while a job waits for whole cards", "job", state.Waiting, "keeping_whole_cards", state.KeepFor != nil)
-	}
-	j.state, j.scheduleInterval, j.demand = state, state.ScheduleInterval, state.Demand
-	j.complexes = state.Complexes
-	j.saveScreen()
-	j.log.trouble("cannot follow the cell's complexes and pending jobs", state.Err)
 }
 
 // schedulingRun returns the time between two runs of the scheduler that can differ in what they know of this host.
-func (j *judge) schedulingRun() time.Duration {
-	return max(cmp.Or(j.scheduleInterval, defaultScheduleInterval), j.reportInterval())
+func (l *loop) schedulingRun() time.Duration {
+	return max(cmp.Or(l.cell.scheduleInterval, defaultScheduleInterval), l.reportInterval())
 }

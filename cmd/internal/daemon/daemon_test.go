@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
-func TestReportExpiresWithoutTheJudge(t *testing.T) {
+func TestReportExpiresWithoutTheLoop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := config.Source{Host: "n"}.Defaults()
 		r := sensor.Reading{
@@ -20,7 +20,7 @@ func TestReportExpiresWithoutTheJudge(t *testing.T) {
 			Devices: []sensor.Device{{Identity: sensor.Identity{UUID: "GPU-1", Name: "Tesla T4"}, Celsius: new(40)}},
 		}
 		d := &Daemon{awaitFirst: func() {}}
-		d.view.Store(newView(settings, store.Published{Snapshot: *sensor.Decide(r, sensor.Claims{}, settings.Policy, nil)}, sensor.Terms{}))
+		d.view.Store(newView(settings, state.Published{Snapshot: *sensor.Decide(r, sensor.Claims{}, settings.Policy, nil)}))
 
 		time.Sleep(settings.Interval + settings.Timeout)
 		require.Contains(t, string(d.Current().Report), "n:gpu:1\nn:gpu_per_slot:1\nn:gpu.t4:1\n")

@@ -1,40 +1,40 @@
 package daemon
 
 import (
-	"errors"
 	"time"
 
-	"gpusensor/cmd/internal/assign/fence"
+	"gpusensor/cmd/internal/fence"
 )
 
 const fenceCheckTime = time.Minute
 
-// fencing is what the judge knows of fences. The jobs' launchers raise them.
-type fencing struct {
-	fenceErr     error // why none can be raised, though the settings ask for them
-	fenceChecked time.Time
-	swept        bool // none was left at the last sweep
+// fences checks that jobs can be fenced in, and removes the fences that they have left. The jobs' launchers raise them.
+type fences struct {
+	trouble string // why none can be raised, though they are wanted
+	checked time.Time
+	swept   bool // none was left at the last sweep
 }
 
-func (j *judge) fenced() bool { return j.settings.Fence && j.fenceErr == nil }
-
-func (j *judge) followFences() {
+func (f *fences) follow(wanted, assigns bool, common string, now time.Time) {
 	switch {
-	case !j.settings.Fence || j.snapshot != nil && len(j.snapshot.Cards) == 0:
-		j.fenceErr, j.fenceChecked = nil, time.Time{}
-	case len(j.shepherds) == 0:
-		j.fenceErr, j.fenceChecked = errors.New("it takes gpusensor setup --apply --assign"), time.Time{}
-	case j.fenceErr != nil || time.Since(j.fenceChecked) > fenceCheckTime:
-		j.fenceErr, j.fenceChecked = fence.Check(j.origin.Common), time.Now()
+	case !wanted:
+		f.trouble, f.checked = "", time.Time{}
+	case !assigns:
+		f.trouble, f.checked = "it takes gpusensor setup --apply --assign", time.Time{}
+	case f.trouble != "" || now.Sub(f.checked) > fenceCheckTime:
+		f.trouble, f.checked = "", now
+		if err := fence.Check(common); err != nil {
+			f.trouble = err.Error()
+		}
 	}
-	if j.settings.Fence || !j.swept {
-		j.swept = fence.Sweep() == 0
+	if wanted || !f.swept {
+		f.swept = fence.Sweep() == 0
 	}
 }
 
-func (j *judge) unfenced() string {
-	if j.fenceErr == nil {
+func (f *fences) warning() string {
+	if f.trouble == "" {
 		return ""
 	}
-	return j.fenceErr.Error()
+	return "jobs are not fenced: " + f.trouble
 }

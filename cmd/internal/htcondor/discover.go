@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"gpusensor/cmd/internal/local"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
@@ -44,7 +44,7 @@ func Discover(h *local.Host, f Flags) string {
 	if f.divide {
 		inv.Shares = f.repeat
 	}
-	_ = store.SaveUntilReboot(h.Run(), inventoryFile, inv) // the monitor reports a run_dir that cannot be written
+	_ = state.SaveUntilReboot(h.Run(), inventoryFile, inv) // the monitor reports a run_dir that cannot be written
 	// A card that is offline when the startd starts never comes back. So all begin online, and the
 	// monitor takes out those that must be.
 	ready := !slices.ContainsFunc(devices, func(d device) bool { return !d.usable() })

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
@@ -21,8 +22,8 @@ type inventory struct {
 
 const inventoryFile = "condor-inventory.json"
 
-func loadInventory(run store.Dir) inventory {
-	if inv, _ := store.Load[inventory](run, inventoryFile); inv != nil {
+func loadInventory(run safefs.Dir) inventory {
+	if inv, _ := state.Load[inventory](run, inventoryFile); inv != nil {
 		return *inv
 	}
 	return inventory{}

@@ -9,7 +9,8 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/daemon"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
@@ -26,7 +27,7 @@ type monitor struct {
 func Monitor(ctx context.Context, source config.Source, out io.Writer) {
 	ctx, cancel := context.WithCancel(ctx)
 	views := make(chan *daemon.View)
-	d := daemon.Start(source, store.Origin{Condor: true}, func(v *daemon.View) {
+	d := daemon.Start(source, state.Origin{Condor: true}, func(v *daemon.View) {
 		select {
 		case views <- v:
 		case <-ctx.Done():
@@ -44,7 +45,7 @@ func Monitor(ctx context.Context, source config.Source, out io.Writer) {
 			return
 		case v = <-views:
 		case <-time.After(maxWait):
-			v = d.Current() // which says hung once the judge has been stuck for long enough
+			v = d.Current() // which says hung once the loop has been stuck for long enough
 		}
 		if v != last && v.Snapshot.Driver.Status != sensor.Starting {
 			if _, err := io.WriteString(out, m.report(v)); err != nil {
@@ -96,7 +97,7 @@ func (m *monitor) report(v *daemon.View) string {
 }
 
 // learnIDs takes the ids that this startd's discovery gave out, or else the stock tool's default form.
-func (m *monitor) learnIDs(run store.Dir, devices map[string]device) {
+func (m *monitor) learnIDs(run safefs.Dir, devices map[string]device) {
 	if len(m.ids) == 0 {
 		if inv := loadInventory(run); m.startd != 0 && inv.Startd == m.startd && len(inv.IDs) > 0 {
 			m.ids, m.shares, m.stored = inv.IDs, inv.Shares, true

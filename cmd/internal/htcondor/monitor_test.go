@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"gpusensor/cmd/internal/rig"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/test/rig"
 	"gpusensor/sensor"
 )
 
@@ -38,12 +38,12 @@ func TestGPUJobsWaitWhileTheOfflineListCannotBeSet(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	var o offlineList
 	dir := t.TempDir()
-	ready, err := o.sync(store.Dir{Path: dir}, nil)
+	ready, err := o.sync(safefs.Dir{Path: dir}, nil)
 	require.True(t, ready)
 	require.NoError(t, err, "a healthy host needs no reconfig")
 
 	for range 2 {
-		ready, err = o.sync(store.Dir{Path: dir}, []string{"GPU-1", "GPU-2"})
+		ready, err = o.sync(safefs.Dir{Path: dir}, []string{"GPU-1", "GPU-2"})
 		require.False(t, ready)
 		require.ErrorContains(t, err, "condor_reconfig")
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 )
 
 // hasOfflineList reports whether a monitor has ever had to write the list since boot.
-func hasOfflineList(run store.Dir) bool {
+func hasOfflineList(run safefs.Dir) bool {
 	_, err := os.Stat(run.Join(offlineFile))
 	return err == nil
 }
@@ -33,7 +33,7 @@ type offlineList struct {
 }
 
 // sync reports whether the startd is sure to have this list. It tries again at each call until then.
-func (o *offlineList) sync(run store.Dir, offline []string) (ready bool, err error) {
+func (o *offlineList) sync(run safefs.Dir, offline []string) (ready bool, err error) {
 	ids := strings.Join(offline, ", ")
 	o.known = o.known || o.sent.IsZero() && !hasOfflineList(run)
 	if !o.known || ids != o.ids {

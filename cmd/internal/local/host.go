@@ -11,11 +11,12 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/gridengine/spool"
-	"gpusensor/cmd/internal/kernellog"
-	"gpusensor/cmd/internal/socket"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/control"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/sge/spool"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/cmd/internal/worker"
+	"gpusensor/nvmlx"
 	"gpusensor/sensor"
 )
 
@@ -25,8 +26,8 @@ const lookTime = 2 * time.Second
 // Host is this host's settings, and what its sensor last said.
 type Host struct {
 	config.Settings
-	store.Origin
-	Latest *store.Published // nil if no scheduler has started a sensor since boot
+	state.Origin
+	Latest *state.Published // nil if no scheduler has started a sensor since boot
 	// Running says that Latest is what the scheduler is being told now.
 	Running bool
 }
@@ -43,7 +44,7 @@ func Open(src config.Source) (*Host, error) {
 	}
 	h.Origin = h.Latest.Origin
 	// The file may have been refused only because the cell, and so its admin user, was not known.
-	if err != nil && !store.Untrusted(err) {
+	if err != nil && !safefs.Untrusted(err) {
 		return h, err
 	}
 	theirs := config.Source{
@@ -63,22 +64,22 @@ func Open(src config.Source) (*Host, error) {
 
 // findSensor falls back on the stored snapshot, for a sensor that has ended or has no connection to spare.
 func (h *Host) findSensor() {
-	if reply, err := socket.Ask(h.Run(), socket.Request{Kind: socket.Look}, lookTime); err == nil && reply.Published != nil {
+	if reply, err := control.Ask(h.Run(), control.Request{Kind: control.Look}, lookTime); err == nil && reply.Published != nil {
 		h.Latest, h.Running = reply.Published, true
 		return
 	}
-	h.Latest = store.Latest(h.Run())
+	h.Latest = state.Latest(h.Run())
 	h.Running = h.Latest.Live()
 }
 
-// Order gives the sensor a request that it answers after a reading. With none running, the error is socket.ErrNoSensor.
-func (h *Host) Order(req socket.Request) (socket.Reply, error) {
-	return socket.Ask(h.Run(), req, 2*h.Timeout+lookTime) // another reading may be under way
+// Call gives the sensor a request that it answers after a reading. With none running, the error is control.ErrNoSensor.
+func (h *Host) Call(req control.Request) (control.Reply, error) {
+	return control.Ask(h.Run(), req, 2*h.Timeout+lookTime) // another reading may be under way
 }
 
-// Tell is Order for a request whose reply does not matter, and waits only briefly for it.
-func (h *Host) Tell(req socket.Request) error {
-	if _, err := socket.Ask(h.Run(), req, lookTime); !errors.Is(err, os.ErrDeadlineExceeded) {
+// Tell is Call for a request whose reply does not matter, and waits only briefly for it.
+func (h *Host) Tell(req control.Request) error {
+	if _, err := control.Ask(h.Run(), req, lookTime); !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
 	}
 	return nil
@@ -98,18 +99,18 @@ func (h *Host) Probe() sensor.Reading {
 	name := fmt.Sprintf("gpusensor-probe-%d.lock", os.Geteuid())
 	_ = h.Run().Make() // so that a pause can wait for this reading; an ordinary user does without
 	req := worker.NewRequest(h.Settings)
-	req.Turnstile, req.Condor = [2]string{h.Run().Join(name), filepath.Join("/tmp", name)}, h.Condor
+	req.ProbeLocks, req.Condor = [2]string{h.Run().Join(name), filepath.Join("/tmp", name)}, h.Condor
 	r := worker.Probe(req)
-	var log kernellog.Log
+	var log nvmlx.KernelLog
 	defer log.Close()
-	r.Logged, _ = log.Xids(h.Trust, h.SysfsRoot) // which most users may not read
+	r.Logged, _ = log.Xids(h.Trust.Check, h.SysfsRoot) // which most users may not read
 	r.Warning = cmp.Or(r.Warning, Distrust("run_dir is not used", h.Trust.Check(h.RunDir)))
 	return r
 }
 
 // Distrust returns a warning if err is a refusal to trust a path.
 func Distrust(consequence string, err error) string {
-	if !store.Untrusted(err) {
+	if !safefs.Untrusted(err) {
 		return ""
 	}
 	return consequence + ": " + err.Error()
@@ -123,9 +124,9 @@ func (h *Host) Decide(r sensor.Reading) *sensor.Snapshot {
 		earlier = h.Latest.Snapshot.Recollection()
 		jobs.Recall(h.Latest.Holdings)
 	}
-	claims := Claims(h.Settings, h.Spool, new(store.Latches), &jobs)
+	claims := Claims(h.Settings, h.Spool, new(state.Latches), &jobs)
 	if h.Spool != "" {
-		claims.Orders, _ = store.LoadOrders(h.State())
+		claims.Orders, _ = state.LoadOrders(h.State())
 	}
 	// The sensor may hold latches that it could not store.
 	if h.Running {
@@ -135,16 +136,16 @@ func (h *Host) Decide(r sensor.Reading) *sensor.Snapshot {
 }
 
 // Claims gathers the drains, the latched faults and, given a spool directory, the jobs.
-func Claims(s config.Settings, spoolDir string, latches *store.Latches, jobs *spool.Reader) (claims sensor.Claims) {
+func Claims(s config.Settings, spoolDir string, latches *state.Latches, jobs *spool.Reader) (claims sensor.Claims) {
 	var err error
 	if claims.Latches, err = latches.Load(s.Run()); err != nil {
 		claims.Unreadable = "cannot read the latched faults: " + err.Error()
 	}
-	if claims.Drains, err = store.Drains(s.State()); err != nil {
+	if claims.Drains, err = state.Drains(s.State()); err != nil {
 		claims.Unreadable = "cannot read the drains: " + err.Error()
 	}
 	if spoolDir != "" {
-		if claims.Jobs, err = jobs.Jobs(store.Dir{Path: spoolDir, Trust: s.Trust}); err != nil {
+		if claims.Jobs, err = jobs.Jobs(safefs.Dir{Path: spoolDir, Trust: s.Trust}); err != nil {
 			claims.Unreadable = "cannot read the grants: " + err.Error()
 		}
 	}

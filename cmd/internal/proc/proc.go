@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -30,20 +32,12 @@ type Stat struct {
 
 // ReadStat fails if the process is gone or hidden.
 func ReadStat(pid int) (Stat, bool) {
-	data, _ := os.ReadFile(file(pid, "stat"))
-	return parseStat(string(data))
-}
-
-func parseStat(text string) (Stat, bool) {
-	// The command may hold anything, brackets and blanks included.
-	open, end := strings.IndexByte(text, '('), strings.LastIndexByte(text, ')')
-	fields := strings.Fields(text[end+1:])
-	if open < 0 || end < open || len(fields) < 20 {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
 		return Stat{}, false
 	}
-	parent, parentErr := strconv.Atoi(fields[1])
-	started, startErr := strconv.ParseUint(fields[19], 10, 64)
-	return Stat{text[open+1 : end], fields[0] == "Z", parent, started}, parentErr == nil && startErr == nil
+	stat, err := process.Stat()
+	return Stat{stat.Comm, stat.State == "Z", stat.PPID, stat.Starttime}, err == nil
 }
 
 // Exists reports whether a process has this id, even one that /proc hides.

@@ -4,7 +4,8 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/state"
 )
 
 // slowIntervals is how many intervals a figure that changes slowly is kept for, up to a minute.
@@ -15,7 +16,7 @@ type Request struct {
 	Setup
 	Interval, Timeout, Window time.Duration
 	// Pause holds whether or not it is stored.
-	Pause *store.Pause
+	Pause *state.Pause
 	// Thorough has the figures that change slowly read too.
 	Thorough bool
 	// Topology is for a sensor that chooses cards for jobs.
@@ -31,10 +32,10 @@ type Request struct {
 // Setup is the part of a request that a worker cannot change once it runs.
 type Setup struct {
 	Library, SysfsRoot string
-	Run                store.Dir
-	// Turnstile lists lock files. The first that can be opened is held for as long as the worker
+	Run                safefs.Dir
+	// ProbeLocks lists lock files. The first that can be opened is held for as long as the worker
 	// exists, so that one stuck in the driver keeps the next from following it in.
-	Turnstile [2]string
+	ProbeLocks [2]string
 	// Condor names each process's job after the condor_starter that it descends from.
 	Condor bool
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/nvmlx"
 	"gpusensor/sensor"
 )
@@ -139,7 +139,7 @@ func (s *Supervisor) run(ctx context.Context) {
 func (s *Supervisor) take(ctx context.Context, req Request) {
 	req.CountBus = req.Lacking || time.Since(s.counted) >= countIntervals*req.Interval
 	// The first worker runs even in a pause, for the bus alone.
-	if paused := cmp.Or(req.Pause.Reading(), store.Paused(req.Run)); paused != nil && s.answered {
+	if paused := cmp.Or(req.Pause.Reading(), state.Paused(req.Run)); paused != nil && s.answered {
 		s.asked, s.next = time.Now(), nil
 		s.report(ctx, *paused) // first, so that the offer is withdrawn before pause returns
 		s.dismiss()
@@ -148,7 +148,7 @@ func (s *Supervisor) take(ctx context.Context, req Request) {
 	if s.phase == overdue {
 		s.reportHang(ctx)
 	}
-	if s.worn(req) {
+	if s.needsNewWorker(req) {
 		s.dismiss()
 	}
 	switch s.phase {
@@ -167,8 +167,8 @@ func (s *Supervisor) take(ctx context.Context, req Request) {
 	}
 }
 
-// worn reports whether the request calls for a new worker.
-func (s *Supervisor) worn(req Request) bool {
+// needsNewWorker reports whether the request calls for a new worker.
+func (s *Supervisor) needsNewWorker(req Request) bool {
 	if s.phase != absent && req.Setup != s.request.Setup {
 		return true
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"gpusensor/cmd/internal/config"
-	"gpusensor/cmd/internal/rig"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/cmd/internal/test/rig"
 	"gpusensor/sensor"
 )
 
@@ -123,7 +123,7 @@ func TestNoWorkerRunsInAPauseOrWithoutCards(t *testing.T) {
 	s.Change("driver init=0\ngpu 0 name=T4")
 	require.Len(t, s.until(sensor.OK), 1)
 
-	require.NoError(t, store.SavePause(s.req.Run, store.Pause{Until: time.Now().Add(time.Hour)}))
+	require.NoError(t, state.SavePause(s.req.Run, state.Pause{Until: time.Now().Add(time.Hour)}))
 	s.until(sensor.Paused)
 	s.awaitNoWorker()
 }

@@ -15,7 +15,8 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/proc"
-	"gpusensor/cmd/internal/store"
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/state"
 	"gpusensor/nvmlx"
 	"gpusensor/sensor"
 )
@@ -48,8 +49,8 @@ type xid struct {
 type worker struct {
 	reader    *nvmlx.Reader
 	loaded    bool
-	hold      store.Hold
-	turnstile *os.File
+	hold      state.Hold
+	probeLock *os.File
 	admitted  bool // no pause was in force when the hold was taken
 
 	bus              []sensor.BusCard
@@ -114,7 +115,7 @@ func (w *worker) answer(req Request) message {
 	}
 	if w.reader == nil {
 		began := time.Now()
-		w.passTurnstile(req.Setup)
+		w.takeProbeLock(req.Setup)
 		if time.Since(began) > req.Timeout/10 {
 			w.send(message{Queued: true})
 		}
@@ -124,14 +125,14 @@ func (w *worker) answer(req Request) message {
 	}
 	// The hold is taken before the pause is read. Then either this worker sees the pause, or the pause command sees the hold.
 	if w.hold.Renew(req.Run) || !w.admitted {
-		paused := store.Paused(req.Run)
+		paused := state.Paused(req.Run)
 		w.admitted = paused == nil
 		if !w.admitted {
 			return message{Reading: paused}
 		}
 	}
 
-	reading := w.reader.Read(nvmlx.Options{Patience: req.Timeout * 3 / 4, Grain: req.Window / 40, MaxAge: req.maxAge(), Topology: req.Topology, SkipClock: !req.Clock})
+	reading := w.reader.Read(nvmlx.Options{CardTimeout: req.Timeout * 3 / 4, MaxSpan: req.Window / 40, MaxAge: req.maxAge(), Topology: req.Topology, SkipClock: !req.Clock})
 	w.loaded = w.loaded || reading.Driver.Status == sensor.OK
 	if n := len(reading.Devices); n != w.devices {
 		// A card that moves to or from another driver leaves the size of the bus as it was.
@@ -157,9 +158,9 @@ func (w *worker) answer(req Request) message {
 
 // checkLibrary comes before the loader, which runs a library's code. The loader's cache and its
 // standard directories are root's own affair.
-func checkLibrary(trust store.Trust, name string) error {
+func checkLibrary(trust safefs.Trust, name string) error {
 	if filepath.IsAbs(name) {
-		if err := trust.Check(name); !store.Absent(err) {
+		if err := trust.Check(name); !safefs.Absent(err) {
 			return err
 		}
 		return trust.Check(filepath.Dir(name)) // where nobody can put one there, the loader reports it missing
@@ -188,14 +189,14 @@ func (w *worker) scan(req Request) (changed bool, err error) {
 	return changed, nil
 }
 
-func (w *worker) passTurnstile(setup Setup) {
-	for _, path := range setup.Turnstile {
+func (w *worker) takeProbeLock(setup Setup) {
+	for _, path := range setup.ProbeLocks {
 		if path == "" { // the sensor's own worker waits for none
 			return
 		}
 		if f, err := setup.Run.Trust.OpenLock(path); err == nil {
-			w.turnstile = f
-			_ = store.Lock(context.Background(), f) // the parent ends the wait
+			w.probeLock = f
+			_ = safefs.Lock(context.Background(), f) // the parent ends the wait
 			return
 		}
 	}

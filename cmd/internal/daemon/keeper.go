@@ -1,0 +1,54 @@
+package daemon
+
+import (
+	"time"
+
+	"gpusensor/sensor"
+	"gpusensor/sensor/alloc"
+)
+
+// keepRuns is for how many scheduling runs free cards wait for the job. One that leaves them alone waits for something else.
+const keepRuns = 3
+
+// keeper follows what manage has said about keeping the host's cards for a job.
+type keeper struct {
+	keep *alloc.Keep
+	met  time.Time // since when the job could have started
+	over bool      // it has had its chance
+}
+
+// set takes what qmaster has now, and reports whether that is news.
+func (k *keeper) set(keep *alloc.Keep, now time.Time) bool {
+	if keep != nil && keep.Lapsed(now) {
+		keep = nil
+	}
+	if keep == nil && k.keep == nil {
+		return false
+	}
+	if keep != nil && k.keep != nil && keep.Job == k.keep.Job && keep.Since.Equal(k.keep.Since) {
+		k.keep = keep
+		return false
+	}
+	*k = keeper{keep: keep}
+	return true
+}
+
+// granted ends the keep with the first whole cards that go once there are enough, be it to that job or to one that came before it.
+func (k *keeper) granted(n alloc.Need) { k.over = k.over || !k.met.IsZero() && n.Cards > 0 }
+
+// current returns the keep that is in force, or nil. run is the time between scheduling runs.
+func (k *keeper) current(s *sensor.Snapshot, now time.Time, run time.Duration) *alloc.Keep {
+	switch {
+	case k.keep == nil:
+	case !k.keep.Met(s):
+		k.met = time.Time{}
+	case k.met.IsZero():
+		k.met = now
+	case now.Sub(k.met) > keepRuns*run:
+		k.over = true
+	}
+	if k.over {
+		return nil
+	}
+	return k.keep
+}

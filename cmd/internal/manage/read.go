@@ -1,0 +1,139 @@
+package manage
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/why"
+	"gpusensor/format/loadvalue"
+)
+
+const (
+	// mostInspected bounds a pass, since each job that is looked into takes several calls of qmaster.
+	mostInspected = 32
+	// What holds back mostAlike of a user's jobs, such as a quota, is taken to hold back the like ones too.
+	mostAlike = 3
+)
+
+// cell is all that the duties go by.
+type cell struct {
+	now      time.Time
+	interval time.Duration // the sensors'
+	last     Pass
+	hosts    []*cluster.Host
+	// line has the waiting jobs that are next for the hosts that share cards, in the order of priority.
+	line    []waiting
+	pending map[string]bool // by number, whether in line or not
+}
+
+// waiting is a job that only cards keep from starting.
+type waiting struct {
+	number   string
+	reserves bool
+	claims   []why.Claim
+}
+
+func (w waiting) whole() bool { return w.claims[0].Cards > 0 }
+
+func read(ge *sge.Cell, settings config.Settings, now time.Time) (*cell, error) {
+	c := &cell{now: now, interval: settings.Interval, last: LastPass(ge), pending: map[string]bool{}}
+	gpus, err := why.Open(ge, settings.Report)
+	if err == nil {
+		err = gpus.ReadBriefly()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.hosts = gpus.Hosts(); !slices.ContainsFunc(c.hosts, (*cluster.Host).Shares) {
+		return c, nil
+	}
+	if gpus.Complexes.Rows.Get(loadvalue.KeepName) == "" {
+		return nil, fmt.Errorf("the cell has no complex %s: run gpusensor setup --apply", loadvalue.KeepName)
+	}
+	jobs, err := ge.Pending(gpus.Complexes)
+	if err == nil && len(jobs) > 0 {
+		err = gpus.Read()
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.hosts = gpus.Hosts()
+	return c, c.lineUp(jobs, gpus)
+}
+
+// inspector is the part of why.Cell that lineUp needs.
+type inspector interface {
+	Claims(sge.Job) []why.Claim
+	Prospects(sge.Job, []why.Claim, time.Time) (why.Prospects, error)
+}
+
+// lineUp finds each host's first whole-card job, and the first share if that is ahead of it. A host that is
+// kept stays with its job whoever comes ahead, or a change of priorities would waste its wait.
+func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
+	type place struct {
+		host  string
+		whole bool
+	}
+	taken, claims, passedOver := map[place]bool{}, map[string][]why.Claim{}, map[string]int{}
+	lastWhole := -1
+	// An array is listed twice if some of its tasks have been requeued.
+	jobs = slices.CompactFunc(slices.Clone(jobs), func(a, b sge.Job) bool { return a.Number == b.Number })
+	for i, job := range jobs {
+		c.pending[job.Number] = true
+		if _, known := claims[requestOf(job)]; !known {
+			claims[requestOf(job)] = gpus.Claims(job)
+		}
+		if own := claims[requestOf(job)]; len(own) > 0 && own[0].Cards > 0 {
+			lastWhole = i
+		}
+	}
+	keptFor := map[string]string{} // by host
+	for _, h := range c.hosts {
+		if keep := keepOn(h); c.pending[keep.Job] {
+			keptFor[h.Name] = keep.Job
+		}
+	}
+	inspected := 0
+	for _, job := range jobs[:lastWhole+1] {
+		hasKeep := false
+		open := slices.DeleteFunc(slices.Clone(claims[requestOf(job)]), func(claim why.Claim) bool {
+			if number, kept := keptFor[claim.Host.Name]; kept {
+				hasKeep = hasKeep || number == job.Number
+				return number != job.Number
+			}
+			return taken[place{claim.Host.Name, true}] || taken[place{claim.Host.Name, claim.Cards > 0}]
+		})
+		alike := job.Owner + " " + requestOf(job)
+		switch {
+		case hasKeep:
+		case len(open) == 0, inspected >= mostInspected, passedOver[alike] >= mostAlike:
+			continue
+		case c.last.Resting[job.Number].After(c.now):
+			passedOver[alike]++
+			continue
+		}
+		inspected++
+		prospects, err := gpus.Prospects(job, open, c.now)
+		if err != nil {
+			return err
+		}
+		open = slices.DeleteFunc(open, func(claim why.Claim) bool { return !slices.Contains(prospects.Hosts, claim.Host.Name) })
+		for _, claim := range open {
+			taken[place{claim.Host.Name, claim.Cards > 0}] = true
+		}
+		if len(open) > 0 {
+			c.line = append(c.line, waiting{job.Number, prospects.Reserves, open})
+		} else {
+			passedOver[alike]++
+		}
+	}
+	return nil
+}
+
+func requestOf(job sge.Job) string {
+	return fmt.Sprint(job.Options(), job.MasterQueues, job.PE, job.Slots, job.MostSlots)
+}

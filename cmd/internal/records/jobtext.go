@@ -1,0 +1,102 @@
+package records
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"gpusensor/format"
+)
+
+// staleTime is far longer than a host takes to renew the figures of its running jobs.
+const staleTime = 10 * time.Minute
+
+func (p Part) kind() string {
+	switch model := cmp.Or(p.Model, "-"); {
+	case p.Profile != "":
+		return model + " " + p.Profile
+	case p.Slice:
+		return model + " share"
+	default:
+		return model
+	}
+}
+
+// idleByClock compares with the time held, whatever part of the card the job had.
+func (p Part) idleByClock() *float64 {
+	if p.IdleSeconds == nil || p.GPUSeconds == 0 {
+		return nil
+	}
+	return new(*p.IdleSeconds * p.Seconds / p.GPUSeconds)
+}
+
+func (j Job) figuresLine() string {
+	said := []string{fmt.Sprintf("%.2f GPU-hours", j.GPUSeconds/3600)}
+	if j.Util != nil {
+		said = append(said, figure("%.0f%% utilisation", j.Util))
+	}
+	if j.PeakBytes != nil {
+		said = append(said, "peak "+gibibytes(j.PeakBytes)+" GiB")
+	}
+	var idle amount
+	for _, p := range j.GPUs {
+		idle.Add(p.idleByClock(), 1)
+	}
+	if idle.Sum > 0 {
+		said = append(said, span(&idle.Sum)+" idle")
+	}
+	if j.Joules != nil {
+		said = append(said, energy(j.Joules))
+	}
+	return strings.Join(said, ", ")
+}
+
+// WriteTable prints the job for people.
+func (j Job) WriteTable(w io.Writer) error {
+	table := new(format.Columns)
+	fmt.Fprintf(table, "job %s", j.ID)
+	for _, detail := range [][2]string{{" (%.60s)", j.Name}, {" of %s", j.Owner}, {", project %s", j.Project}} {
+		if detail[1] != "" {
+			fmt.Fprintf(table, detail[0], detail[1])
+		}
+	}
+	if j.tasks > 1 {
+		fmt.Fprintf(table, ", %s", counted(j.tasks, "task"))
+	}
+	if j.hosts > 1 {
+		fmt.Fprintf(table, ", on %s", counted(j.hosts, "host"))
+	}
+	period := "\nfrom %s to %s\n%s\n\n"
+	if j.Running && time.Since(j.End) > staleTime {
+		period = "\nbegun %s, and not heard of since %s: its host or sensor is down, or its records do not arrive\n%s\n\n"
+	} else if j.Running {
+		period = "\nrunning since %s; figures as of %s\n%s\n\n"
+	}
+	fmt.Fprintf(table, period, stamp(j.Start), stamp(j.End), j.figuresLine())
+
+	task := func(text string) string {
+		if j.tasks == 1 {
+			return ""
+		}
+		return text + "\t"
+	}
+	fmt.Fprintln(table, task("TASK")+"HOST\tGPU\tMODEL\tHELD\tUTIL\tOVER TIME\tPEAK GiB\tIDLE\tENERGY")
+	for _, p := range j.GPUs {
+		fmt.Fprintf(table, "%s%s\t%d\t%s\t%s\t%4s\t%s\t%s/%s\t%s\t%s\n", task(p.Job), p.Host, p.Index, p.kind(), span(&p.Seconds),
+			figure("%.0f%%", p.Util), cmp.Or(sparkline(p.Curve), "-"), gibibytes(p.PeakBytes), gibibytes(p.MemoryBytes), span(p.idleByClock()), energy(p.Joules))
+	}
+	if len(j.Advice) > 0 {
+		fmt.Fprintf(table, "\n%s\n", strings.Join(j.Advice, "\n"))
+	}
+	return table.Print(w)
+}
+
+// Summary returns three lines on a job's one record.
+func (j Job) Summary() string {
+	first := j.GPUs[0]
+	held := fmt.Sprintf("job %s had %s (%s) on %s for %s", j.ID, counted(len(j.GPUs), "GPU"), first.kind(), first.Host, format.Span(j.End.Sub(j.Start)))
+	last := cmp.Or(strings.Join(j.Advice, "; "), "gpusensor job "+j.ID+" tells more")
+	return fmt.Sprintf("gpusensor: %s\ngpusensor: %s\ngpusensor: %s\n", held, j.figuresLine(), last)
+}

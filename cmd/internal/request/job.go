@@ -1,0 +1,91 @@
+package request
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/sge/spool"
+	"gpusensor/sensor"
+)
+
+// Job is a job, or a task of one, that is about to start.
+type Job struct {
+	Task      string         `json:"task"` // its directory below active_jobs
+	Resources []sge.Resource `json:"resources,omitempty"`
+	Info      sensor.JobInfo `json:"info,omitzero"`
+	Slots     int            `json:"slots,omitempty"`     // on this host
+	Remote    bool           `json:"remote,omitempty"`    // its script runs on another host
+	Spread    bool           `json:"spread,omitempty"`    // it has slots on several hosts
+	HasHGR    bool           `json:"has_hgr,omitempty"`   // the scheduler sets SGE_HGR_<consumable>
+	IDs       sge.Map        `json:"ids,omitempty"`       // granted on this host, if the consumable is an RSMAP
+	TakenIDs  sge.Map        `json:"taken_ids,omitempty"` // granted here to jobs that started before assignment was on
+	Parts     bool           `json:"parts,omitempty"`     // other hosts share their cards, so a fraction of one is served here too
+	Trouble   string         `json:"trouble,omitempty"`   // why its requests are not known
+}
+
+// glanceTime is how long qmaster is waited for on behalf of a job that seems to want no card.
+const glanceTime = 2 * time.Second
+
+// Read asks qmaster for a task's requests. With an error, it returns as much as it has learnt.
+func Read(cell sge.Cell, task spool.Task, names spool.GPUNames, settings config.Settings) (job Job, err error) {
+	job, host := Job{Task: task.Name, Remote: task.Remote()}, settings.Report.Host
+	cell.Timeout = settings.Timeout
+	if !MayAsk(task, names, BeforeName) {
+		cell.Timeout = min(cell.Timeout, glanceTime)
+	}
+	out, err := cell.Run("qstat", "-j", task.Number(), "-xml")
+	if err == nil {
+		job.Info = sge.ParseJobInfo(out)
+		job.Resources, err = sge.ParseHardRequests(out)
+	}
+	granted := sge.ParseGranted(out, task.Index(), host)
+	if err == nil && granted.Listed {
+		count := granted.Of(settings.Report.Consumable)
+		job.Resources, job.IDs, job.HasHGR = granted.Settle(job.Resources), count.IDs, count.Amount > 0
+		if AsksFor(job.Resources, names.Names) {
+			job.TakenIDs, err = takenIDs(&cell, task, names, settings)
+		}
+	}
+	if err == nil && names.Defaults {
+		var complexes sge.Complexes
+		complexes, err = cell.Complexes()
+		job.Resources = complexes.WithDefaults(job.Resources)
+	}
+	if err != nil {
+		return job, err
+	}
+	if slices.ContainsFunc(job.Resources, func(r sge.Resource) bool { return r.Consumable != 0 && r.Number != math.Trunc(r.Number) }) {
+		job.Parts = cell.ServesParts(host)
+	}
+	if job.Remote && task == task.Job() { // no task has come yet, whose files would tell
+		return job, job.place(granted.Placement, task, host)
+	}
+	job.Slots, job.Spread, err = task.Slots()
+	return job, err
+}
+
+func (j *Job) place(p sge.Placement, task spool.Task, host string) (err error) {
+	if p.Slots == 0 {
+		p, err = task.Placement(host)
+	}
+	j.Slots, j.Spread, j.Remote = p.Slots, true, !p.Master
+	return err
+}
+
+// takenIDs returns the ids of the jobs here that started before assignment was turned on. Their cards look free while they do not use them.
+func takenIDs(cell *sge.Cell, task spool.Task, names spool.GPUNames, settings config.Settings) (ids sge.Map, err error) {
+	jobs, err := spool.Unadmitted(task.Spool)
+	for _, job := range jobs {
+		if job == task.Job() || !MayAsk(job, names, "") {
+			continue
+		}
+		out, askErr := cell.Run("qstat", "-j", job.Number(), "-xml")
+		granted := sge.ParseGranted(out, job.Index(), settings.Report.Host)
+		ids, err = append(ids, granted.Of(settings.Report.Consumable).IDs...), errors.Join(err, askErr)
+	}
+	return ids, err
+}

@@ -1,0 +1,59 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"gpusensor/cmd/internal/safefs"
+)
+
+// setUpRecords makes records_dir. That is not in the record of changes, since no undo may take the cell's records away.
+func (r *run) setUpRecords() {
+	if _, err := os.Stat(r.RecordsDir.Path); r.RecordsDir.Path == "" || err == nil {
+		return
+	}
+	r.changed = true
+	r.say(fmt.Sprintf("make the folder %s for job records, owned by the admin user", r.RecordsDir.Path))
+	if !r.Apply {
+		return
+	}
+	if err := makeForAdmin(r.RecordsDir); err != nil {
+		r.say(fmt.Sprintf("warning: records wait on their hosts until that is done: %v", err))
+	}
+}
+
+func makeForAdmin(dir safefs.Dir) error {
+	admin, err := dir.Trust.Admin()
+	if err != nil {
+		return err
+	}
+	uid, uidErr := strconv.Atoi(admin.Uid)
+	gid, gidErr := strconv.Atoi(admin.Gid)
+	if err := errors.Join(uidErr, gidErr, dir.Make()); err != nil || uid == os.Geteuid() {
+		return err
+	}
+	return os.Lchown(dir.Path, uid, gid)
+}
+
+// leaveRecords removes records_dir only if it is in the cell and has never had a record.
+func (r *run) leaveRecords() {
+	path := r.RecordsDir.Path
+	hosts, err := os.ReadDir(path)
+	if err != nil || filepath.Dir(path) != r.Site.Common {
+		return
+	}
+	if files, _ := filepath.Glob(filepath.Join(path, "*", "*")); len(files) == 0 {
+		for _, h := range hosts {
+			if h.IsDir() {
+				_ = os.Remove(filepath.Join(path, h.Name())) // this and the next fail, as they should, on a folder with records
+			}
+		}
+		if os.Remove(path) == nil {
+			return
+		}
+	}
+	r.say(fmt.Sprintf("the job records in %s are kept", path))
+}

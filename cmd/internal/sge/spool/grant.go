@@ -1,0 +1,81 @@
+package spool
+
+import (
+	"os"
+
+	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/state"
+	"gpusensor/sensor"
+)
+
+const (
+	grantFile = "gpusensor.grant"
+	// NoGrantFile marks a job that was started with no card. It is empty, so that a shell can make it in one step.
+	NoGrantFile = "gpusensor.none"
+)
+
+// Grant is a job's devices on this host, with all that its tasks need to name and open them.
+type Grant struct {
+	sensor.Grant
+	Places  []Place        `json:"places,omitempty"` // for each device; version 0.1 stored none
+	ByIndex bool           `json:"by_index,omitempty"`
+	Fenced  bool           `json:"fenced,omitempty"`
+	Info    sensor.JobInfo `json:"info,omitzero"` // as qmaster has it; version 0.1 stored none
+	// Consumable is the name for SGE_HGR_, unless the scheduler sets that itself.
+	Consumable string `json:"consumable,omitempty"`
+	// IDs are the cards' names in the site's RSMAP, if the consumable is one.
+	IDs []string `json:"ids,omitempty"`
+}
+
+// Place has a device's numbers, as far as they are known.
+type Place struct {
+	Index    *int `json:"index,omitempty"` // in the order of the bus
+	Minor    *int `json:"minor,omitempty"`
+	Instance *int `json:"instance,omitempty"` // of a MIG instance on that card
+}
+
+type grantRecord struct {
+	Grant
+	Shepherd shepherd `json:"shepherd"` // none on a host where the job has only tasks
+	// Group and Since tell the job's first processes, which may come and be orphaned between two readings.
+	Group uint32 `json:"group,omitempty"`
+	Since uint64 `json:"since,omitempty"`
+}
+
+// Grant records a grant for the task's job.
+func (t Task) Grant(g Grant) error {
+	record := grantRecord{g, t.shepherd(), uint32(parseNumber(t.Config("add_grp_id"))), 0}
+	record.Since = record.Shepherd.Started
+	if t.Remote() {
+		record.Shepherd = shepherd{}
+	}
+	return t.Spool.AsOwner(func() error {
+		if _, err := os.Stat(t.Path()); err != nil {
+			return err // or saving would bring back the directory of a job that has gone
+		}
+		return state.SaveUntilReboot(t.Spool, t.Job().file(grantFile), record)
+	})
+}
+
+// Granted returns the grant that the task's job has on this host, or nil.
+func (t Task) Granted() (*Grant, error) {
+	record, err := state.Load[grantRecord](t.Spool, t.Job().file(grantFile))
+	if record == nil {
+		return nil, err
+	}
+	return &record.Grant, nil
+}
+
+// StartedWithout reports whether the launcher has marked the job as one with no card.
+func (t Task) StartedWithout() bool { return t.Job().has(NoGrantFile) }
+
+// Unadmitted returns the jobs whose script runs with neither a grant nor that mark.
+func Unadmitted(spool safefs.Dir) (jobs []Task, err error) {
+	entries, err := spool.List(jobsDir)
+	for _, entry := range entries {
+		if t := (Task{spool, entry.Name()}); jobDirName.MatchString(t.Name) && t.has("job_pid") && !t.has(grantFile) && !t.StartedWithout() {
+			jobs = append(jobs, t)
+		}
+	}
+	return jobs, err
+}

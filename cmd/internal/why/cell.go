@@ -1,0 +1,201 @@
+// Package why tells whether a request for GPUs can ever be met in a cell, and what it waits for.
+//
+// It has no rule of its own. It rebuilds each host's snapshot from the host's report, and puts the request
+// through request.Interpret and alloc.Choose, as the host's sensor will.
+package why
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/records"
+	"gpusensor/cmd/internal/request"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
+)
+
+const (
+	modelName  = "gpu_model"
+	cudaName   = "gpu_cuda"
+	totalName  = "gpu_total"
+	driverName = "gpu_driver"
+)
+
+// scheduler is what is asked of Grid Engine beyond the hosts' values.
+type scheduler interface {
+	Run(name string, args ...string) (string, error)
+	Select(sge.Job) ([]string, error)
+	WithoutLoads(job sge.Job, host string) sge.Job
+	AllocationRule(pe string) string
+}
+
+// Cell is a cell's GPUs at one time.
+type Cell struct {
+	Complexes sge.Complexes
+	// Actions are the latest of manage, which an explanation cites.
+	Actions   []records.Action
+	names     loadvalue.Options
+	assigns   bool
+	shares    bool // on some host, so that every host serves a part of a card
+	hosts     []*host
+	scheduler scheduler
+	rules     map[string]string // each allocation_rule that has been asked for
+}
+
+type host struct {
+	*cluster.Host
+	idle *sensor.Snapshot // with every card well and free
+}
+
+// Open reads the complexes. The hosts come with Read or ReadBriefly.
+func Open(ge *sge.Cell, names loadvalue.Options) (*Cell, error) {
+	complexes, err := ge.Complexes()
+	if err == nil && names.Consumable != "" && complexes.Rows.Get(names.Consumable) == "" {
+		err = fmt.Errorf("the cell has no complex %s: it is not set up, or its hosts have other settings (name them with --config)", names.Consumable)
+	}
+	return &Cell{Complexes: complexes, names: names, assigns: sge.Assigns(ge.Common), scheduler: ge, rules: map[string]string{}}, err
+}
+
+// Read learns all about the hosts.
+func (c *Cell) Read() error { return c.read("-F", "-q", "-xml") }
+
+// ReadBriefly learns only what Judge needs, which in a large cell is much quicker.
+func (c *Cell) ReadBriefly() error {
+	var names []string
+	for _, row := range c.Complexes.Rows {
+		if r := c.Complexes.Resource(row.Name, ""); c.isOurs(r) && loadvalue.General(r.Name) == r.Name {
+			names = append(names, r.Name)
+		}
+	}
+	return c.read("-F", strings.Join(names, ","), "-xml")
+}
+
+func (c *Cell) read(args ...string) error {
+	out, err := c.scheduler.Run("qhost", args...)
+	if err != nil {
+		return err
+	}
+	hosts, err := cluster.Read(out)
+	c.hosts = nil
+	for i := range hosts {
+		c.shares = c.shares || hosts[i].Shares()
+		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware)})
+	}
+	return err
+}
+
+// idle takes a card that cannot be read to be like another of its model, or if that is not known, like the first.
+func idle(hardware []sensor.Card) *sensor.Snapshot {
+	s := &sensor.Snapshot{Offer: sensor.Offer{ByModel: map[string]int{}, ByProfile: map[string]int{}}}
+	for _, c := range hardware {
+		if at := slices.IndexFunc(hardware, func(like sensor.Card) bool {
+			return c.Reported == nil && like.Reported != nil && (c.Model == "" || c.Model == like.Model)
+		}); at >= 0 {
+			index, uuid := c.Index, c.UUID
+			c = hardware[at]
+			c.Index, c.UUID = index, uuid
+		}
+		if c.Reported == nil {
+			continue
+		}
+		s.Cards = append(s.Cards, c)
+		s.Offer.ByModel[c.Model]++
+		for _, in := range c.Instances {
+			s.Offer.ByProfile[in.Kind()]++
+		}
+	}
+	return s
+}
+
+// now returns the host's cards as they stand, or nil if it does not say.
+func (h *host) now() *sensor.Snapshot {
+	s := *h.idle
+	s.Cards = slices.Clone(s.Cards)
+	for i := range s.Cards {
+		c := &s.Cards[i]
+		reported := h.card(c.Index)
+		if reported == nil {
+			return nil
+		}
+		c.State, c.Room = sensor.State(reported.State), 0
+		if reported.RoomBytes != nil && c.Shareable {
+			c.Room = *reported.RoomBytes
+		}
+		if reported.FreeBytes != nil {
+			c.Reported = new(*c.Reported)
+			c.Reported.FreeMemory = new(float64(*reported.FreeBytes))
+		}
+		free := map[string]int{}
+		for _, p := range reported.MIG {
+			free[p.Name] = p.Free
+		}
+		c.Instances = slices.Clone(c.Instances)
+		for j, in := range c.Instances {
+			free[in.Kind()]--
+			if free[in.Kind()] < 0 {
+				c.Instances[j].State = sensor.InJob
+			}
+		}
+	}
+	return &s
+}
+
+func (h *host) has(model string) bool {
+	return slices.ContainsFunc(h.Hardware, func(c sensor.Card) bool { return c.Model == model })
+}
+
+func (h *host) card(index int) *cluster.Card {
+	if at := slices.IndexFunc(h.Cards, func(c cluster.Card) bool { return c.Index != nil && *c.Index == index }); at >= 0 {
+		return &h.Cards[at]
+	}
+	return nil
+}
+
+// Ours returns the requests that are about GPUs.
+func (c *Cell) Ours(resources []sge.Resource) []sge.Resource {
+	return slices.DeleteFunc(slices.Clone(resources), func(r sge.Resource) bool { return !c.isOurs(r) })
+}
+
+func (c *Cell) isOurs(r sge.Resource) bool {
+	if _, known := loadvalue.Lookup(r.Name, c.names.Consumable); c.Complexes.Rows.Get(r.Name) != "" {
+		model := c.modelOf(r)
+		installed := c.hosts == nil || slices.ContainsFunc(c.hosts, func(h *host) bool { return h.has(model) })
+		return known && (model == "" || r.Consumable != 0 && (installed || loadvalue.SurelyModel(r.Name))) // or it is some complex of the site's
+	}
+	return c.modelOf(r) != "" || profileOf(r) != ""
+}
+
+// modelOf and profileOf return what a request books by name, or "". They allow for capitals, so as to correct them.
+func (c *Cell) modelOf(r sge.Resource) string {
+	if model, is := loadvalue.ModelIn(strings.ToLower(r.Name)); is && !request.IsCount(r.Name, c.names) {
+		return model
+	}
+	return ""
+}
+
+func profileOf(r sge.Resource) string {
+	if profile, is := loadvalue.ProfileIn(strings.ToLower(strings.ReplaceAll(r.Name, "+", "_"))); is {
+		return profile
+	}
+	return ""
+}
+
+// Text returns requests as the argument of -l.
+func Text(resources []sge.Resource) string {
+	items := make([]string, len(resources))
+	for i, r := range resources {
+		items[i] = r.String()
+	}
+	return strings.Join(items, ",")
+}
+
+func hostNames(hosts []*host) string {
+	names := make([]string, len(hosts))
+	for i, h := range hosts {
+		names[i] = h.Name
+	}
+	return cluster.Some(names, ", ")
+}

@@ -1,0 +1,81 @@
+package why
+
+import (
+	"slices"
+	"time"
+
+	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/request"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/sensor"
+)
+
+// Claim is what a job would take of one host that could serve it alone.
+type Claim struct {
+	Host  *cluster.Host
+	Cards int   // 0 for a slice
+	Among []int // the indices of the cards that suit it
+}
+
+// Hosts returns them as they were last read.
+func (c *Cell) Hosts() (hosts []*cluster.Host) {
+	for _, h := range c.hosts {
+		hosts = append(hosts, h.Host)
+	}
+	return hosts
+}
+
+// Claims returns a job's claim on each host that shares cards, whatever holds those now.
+func (c *Cell) Claims(job sge.Job) (claims []Claim) {
+	a := c.newAsk(job)
+	placement := c.placements(a)[0]
+	if a.spreads() {
+		placement = request.Job{Resources: a.Resources, Slots: a.Slots}
+	}
+	for _, h := range c.hosts {
+		w, err := c.request(placement, h.idle)
+		if !h.Shares() || err != nil || w.Cards == 0 && !w.IsSlice() || !c.serves(a, h, h.idle) || a.spreads() && c.slotsOn(a, h.idle) < a.Slots {
+			continue
+		}
+		claim := Claim{Host: h.Host, Cards: w.Cards}
+		for _, card := range h.idle.Select(func(card *sensor.Card) bool { return ofUse(w, *card) }) {
+			claim.Among = append(claim.Among, card.Index)
+		}
+		claims = append(claims, claim)
+	}
+	return claims
+}
+
+// Prospects is what the scheduler knows of a waiting job besides its requests.
+type Prospects struct {
+	Reserves bool // it has -R y
+	// Hosts names those where only cards stand in its way, as far as can be told.
+	Hosts []string
+}
+
+// Prospects asks about a job that has these claims.
+func (c *Cell) Prospects(job sge.Job, claims []Claim, now time.Time) (p Prospects, err error) {
+	details, err := c.scheduler.Run("qstat", "-j", job.Number, "-xml")
+	if sge.Unreachable(err) {
+		return p, err
+	}
+	if _, err := sge.ParseHardRequests(details); err != nil || sge.ParseStart(details).After(now) {
+		return p, nil // it has gone, or must wait anyway
+	}
+	a := c.newAsk(job)
+	claimed := slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool {
+		return !slices.ContainsFunc(claims, func(claim Claim) bool { return claim.Host == h.Host })
+	})
+	if len(claimed) == 0 || len(c.quotas(job, a, claimed, details)) > 0 {
+		return p, nil
+	}
+	queues, err := c.queuesFor(job, a, claimed)
+	for _, h := range claimed {
+		// A queue that is full empties as the shares end.
+		if slices.ContainsFunc(queues[h], func(q sge.Queue) bool { q.Used = 0; return q.Trouble() == "" }) {
+			p.Hosts = append(p.Hosts, h.Name)
+		}
+	}
+	p.Reserves = sge.Reserves(details)
+	return p, err
+}
