@@ -39,7 +39,7 @@ func TestLargeJobGetsThroughAStreamOfSmallOnes(t *testing.T) {
 	c := newCell(t, "h100x8")
 	c.configure("share = true")
 	c.run("qconf", "-mattr", "queue", "slots", "16", "all.q")
-	c.setup("--assign")
+	c.setup("--assign", "--rank", "pack") // so that the large job outranks the other whole ones
 	c.manageEvery(2 * time.Second)
 
 	whole, shares := c.stream("-tc", "3", "-l", "h_rt=60,gpu=1"), c.stream("-tc", "4", "-l", "h_rt=60,gpu_share=30G")

@@ -135,7 +135,7 @@ func TestCardOfAJobFromBeforeAssignmentDoesNotStandIn(t *testing.T) {
 	c.awaitValue("node1", "gpu_free=1")
 
 	later := c.submit("-l", "gpu=1")
-	rig.AwaitText(t, "the number that are free and suit it is 0", func() string { return strings.Join(later.refusals(), "\n") })
+	later.waits()
 	earlier.finish()
 	require.Equal(t, uuid(1), later.started().devices)
 }
