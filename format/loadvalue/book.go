@@ -25,6 +25,8 @@ const (
 	BookSeenBytes  = "gpu_book_seen_bytes"
 	BookBurstCards = "gpu_book_burst_cards"
 	BookBurstBytes = "gpu_book_burst_bytes"
+	// BookShared counts the cards that hold shares, for manage.
+	BookShared = "gpu_book_shared"
 
 	bookPrefix      = "gpu_book_"
 	bookProfileName = "gpu_book_mig.<profile>"
@@ -32,6 +34,9 @@ const (
 
 // InstanceWeight is what an instance that is booked by its profile takes of BookBurstBytes: all of it.
 const InstanceWeight = 1 << 44
+
+// Internal reports whether a load value is one of those above.
+func Internal(name string) bool { return strings.HasPrefix(name, bookPrefix) }
 
 // InFormula reports whether a name can stand in a formula, where a dash is a minus.
 func InFormula(name string) bool { return !strings.Contains(name, "-") }
@@ -55,6 +60,7 @@ var bookValues = []value{
 	{name: BookCount, kind: double, relop: "<=", offer: offerCount},
 	{name: BookTotal, kind: double, relop: "<=", offer: shareTotal},
 	{name: bookProfileName, kind: double, relop: "<=", counts: func(o *sensor.Offer) map[string]int { return o.ByProfile }},
+	{name: BookShared, kind: integer, relop: "<=", host: func(s *sensor.Snapshot) string { return strconv.Itoa(s.Count(sensor.Shared)) }},
 	term(BookCards, func(b *alloc.Book) float64 { return b.Cards }),
 	term(BookPart, func(b *alloc.Book) float64 { return b.Part }),
 	term(BookBytes, func(b *alloc.Book) float64 { return float64(b.Bytes) }),

@@ -23,7 +23,7 @@ type Complex struct {
 func (c Complex) Columns() []string {
 	requestable, consumable, fallback := "YES", "NO", "0"
 	switch {
-	case c.Name == DrainName, c.Name == LockName, c.Name == KeepName, strings.HasPrefix(c.Name, bookPrefix):
+	case c.Name == DrainName, c.Name == LockName, c.Name == KeepName, Internal(c.Name):
 		requestable = "NO"
 	case c.Name == PerSlotName:
 		consumable = "YES"

@@ -38,7 +38,7 @@ type value struct {
 	book    func(*alloc.Book) string
 }
 
-func (v value) internal() bool { return strings.HasPrefix(v.name, bookPrefix) }
+func (v value) internal() bool { return Internal(v.name) }
 
 // Names in the table that stand for others.
 const (

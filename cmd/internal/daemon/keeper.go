@@ -33,8 +33,10 @@ func (k *keeper) set(keep *alloc.Keep, now time.Time) bool {
 	return true
 }
 
-// granted ends the keep with the first whole cards that go once there are enough, be it to that job or to one that came before it.
-func (k *keeper) granted(n alloc.Need) { k.over = k.over || !k.met.IsZero() && n.Cards > 0 }
+// granted ends the keep with the first cards that go once there are enough, be it to that job or to one that outranks it.
+func (k *keeper) granted(n alloc.Need) {
+	k.over = k.over || !k.met.IsZero() && (n.Cards > 0 || n.Part > 0)
+}
 
 // current returns the keep that is in force, or nil. run is the time between scheduling runs.
 func (k *keeper) current(s *sensor.Snapshot, now time.Time, run time.Duration) *alloc.Keep {

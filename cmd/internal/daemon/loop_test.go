@@ -148,6 +148,7 @@ func keptNode(t *testing.T) *node {
 func TestKeepEndsByItself(t *testing.T) {
 	for name, ending := range map[string]func(*node){
 		"the job starts":  func(n *node) { n.end(1); n.reports("gpu:2", "gpu_share:0"); n.mustStart(9, "gpu=2") },
+		"a fraction wins": func(n *node) { n.end(1); n.mustStart(8, "gpu=0.5") },
 		"it does not":     func(n *node) { n.end(1); n.pass(35 * time.Second) },
 		"passes stop":     func(n *node) { n.pass(time.Minute); n.reports("gpu_kept_for:9"); n.pass(2 * time.Minute) },
 		"qmaster is away": func(n *node) { n.fixed, n.away = nil, errors.New("away"); n.pass(time.Minute) },

@@ -121,7 +121,7 @@ func (d *doctor) checkQuotas() {
 		if d.Site.Values[at] == "" {
 			state = "is missing"
 		}
-		d.found(plan.ApplyCommand, fmt.Sprintf("the quota %s %s, so a card can be promised twice and its job requeued", at.Key, state))
+		d.found(plan.ApplyCommand, fmt.Sprintf("the quota %s %s, so GPU jobs can be requeued, or wait while cards are free", at.Key, state))
 	}
 }
 

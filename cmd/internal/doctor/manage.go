@@ -21,9 +21,9 @@ func (d *doctor) checkPasses(last manage.Pass, now time.Time) {
 	s := d.Site
 	launcher, err := os.Stat(s.Path(sge.ManageLauncher))
 	lost := slices.Contains(d.Log.CronEntries(), s.Cron.Address) && s.Values[s.Cron.Address] == ""
-	since := "has never made a pass"
+	since := "has never completed a pass"
 	if !last.Time.IsZero() {
-		since = fmt.Sprintf("has made no pass since %s, on %s", last.Time.Local().Format(time.DateTime), last.Host)
+		since = fmt.Sprintf("has completed no pass since %s, on %s", last.Time.Local().Format(time.DateTime), last.Host)
 	}
 	switch {
 	case err != nil:

@@ -25,7 +25,7 @@ func (c *cell) confirmTime() time.Duration { return 14*c.interval + 80*time.Seco
 // largeJobs stops new shares on one host for each whole-card job that they would starve. The scheduler
 // cannot see to that, since a reservation of cards holds back no share.
 func largeJobs(c *cell, next *Pass) (actions []Action) {
-	next.Resting = map[string]time.Time{}
+	next.Resting, next.Tasks = map[string]time.Time{}, map[string]string{}
 	maps.Copy(next.Resting, c.last.Resting)
 	maps.DeleteFunc(next.Resting, func(job string, until time.Time) bool { return !c.pending[job] || !until.After(c.now) })
 
@@ -45,13 +45,14 @@ func largeJobs(c *cell, next *Pass) (actions []Action) {
 		actions = append(actions, renewal)
 	}
 
-	shareAhead := map[string]bool{} // by host
+	var ahead []why.Claim // of slices
 	for _, job := range c.line {
 		if !job.whole() {
-			for _, claim := range job.claims {
-				shareAhead[claim.Host.Name] = true
-			}
+			ahead = append(ahead, job.claims...)
 			continue
+		}
+		if job.tasks != "" {
+			next.Tasks[job.number] = job.tasks
 		}
 		next.FirstInLine = append(next.FirstInLine, job.number)
 		if _, rests := next.Resting[job.number]; rests || kept[job.number] {
@@ -62,8 +63,7 @@ func largeJobs(c *cell, next *Pass) (actions []Action) {
 			if slices.Contains(c.last.FirstInLine, job.number) {
 				next.Resting[job.number] = c.now.Add(restTime)
 			}
-		} else if claim, reason := c.hostFor(job, shareAhead); reason != "" {
-			kept[job.number] = true
+		} else if claim, reason := c.hostFor(job, ahead); reason != "" {
 			keep := alloc.Keep{Job: job.number, Cards: claim.Cards, Among: claim.Among, Since: c.now, Renewed: c.now}
 			actions = append(actions, keepAction("keep", claim.Host, job.number, reason, loadvalue.FormatKeep(keep)))
 		}
@@ -97,6 +97,8 @@ func (c *cell) whyRelease(h *cluster.Host, keep alloc.Keep, keptElsewhere bool, 
 		return "another host is kept for the job"
 	case at < 0, countCards(h, keep.Among).working < keep.Cards:
 		return "the job could no longer start here"
+	case c.line[at].tasks != c.last.Tasks[keep.Job]:
+		return "a task of the job has started"
 	case h.KeptFor() != keep.Job && c.now.Sub(keep.Since) > c.confirmTime():
 		next.Resting[keep.Job] = c.now.Add(restTime)
 		return fmt.Sprintf("the job still waits though its cards have been free, so it gets no keep for %.0f minutes", restTime.Minutes())
@@ -105,16 +107,18 @@ func (c *cell) whyRelease(h *cluster.Host, keep alloc.Keep, keptElsewhere bool, 
 }
 
 // hostFor picks the host that will have the job's cards soonest, and gives no reason if none is to be kept.
-func (c *cell) hostFor(job waiting, shareAhead map[string]bool) (best why.Claim, reason string) {
+func (c *cell) hostFor(job waiting, ahead []why.Claim) (best why.Claim, reason string) {
 	var least cards
 	for _, claim := range job.claims {
 		n := countCards(claim.Host, claim.Among)
+		before := slices.DeleteFunc(slices.Clone(ahead), func(other why.Claim) bool { return other.Host != claim.Host })
 		var because string
 		switch {
-		case n.working < claim.Cards, n.shared == 0:
+		// A host cannot offer its cards to the job and not to a fraction, which books the same count.
+		case n.working < claim.Cards, slices.ContainsFunc(before, func(other why.Claim) bool { return other.Part }):
 		case job.reserves:
 			because = "it has -R y"
-		case shareAhead[claim.Host.Name], n.free+n.shared < claim.Cards:
+		case len(before) > 0, n.free+n.shared < claim.Cards:
 		// A card that is held whole goes to the first in line by itself, so that gets one pass to happen.
 		case n.free+n.shared == n.working, slices.Contains(c.last.FirstInLine, job.number):
 			because = "it is first in line"
@@ -134,12 +138,13 @@ func countCards(h *cluster.Host, among []int) (n cards) {
 	if h.Status != string(sensor.OK) && h.Status != string(sensor.Degraded) {
 		return n
 	}
-	if !h.PerCard() { // then any card that is in use may be shared
+	if !h.PerCard() {
 		free, _ := h.Number("gpu_free")
 		failed, _ := h.Number("gpu_failed")
 		n.working = len(among) - int(failed)
 		n.free = max(int(free)-len(h.Hardware)+len(among), 0)
-		n.shared = n.working - n.free
+		shared, _ := h.Number(loadvalue.BookShared)
+		n.shared = min(int(shared), n.working-n.free)
 		return n
 	}
 	for _, card := range h.Cards {

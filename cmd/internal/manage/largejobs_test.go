@@ -13,9 +13,10 @@ import (
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/why"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
 )
 
-// site has hosts a, b and so on. A job's owner says what is special about it: "reserves", "quota", or the one host that it may use.
+// site has hosts a, b and so on. A job's owner says what is special about it: "reserves", "quota", "part", or the one host that it may use.
 type site struct {
 	t         *testing.T
 	hosts     []*cluster.Host
@@ -40,14 +41,14 @@ func newSite(t *testing.T, hosts ...string) *site {
 
 // submit takes 0 cards for a share.
 func (s *site) submit(cards int, owner string) *site {
-	s.jobs = append(s.jobs, sge.Job{Number: fmt.Sprint(len(s.jobs) + 1), Owner: owner, Slots: cards})
+	s.jobs = append(s.jobs, sge.Job{Number: fmt.Sprint(len(s.jobs) + 1), Owner: owner, Queues: []string{owner}, Slots: cards})
 	return s
 }
 
 func (s *site) Claims(job sge.Job) (claims []why.Claim) {
 	for _, h := range s.hosts {
 		if len(h.Cards) >= job.Slots {
-			claims = append(claims, why.Claim{Host: h, Cards: job.Slots, Among: []int{0, 1, 2, 3}[:len(h.Cards)]})
+			claims = append(claims, why.Claim{Host: h, Cards: job.Slots, Part: job.Owner == "part", Among: []int{0, 1, 2, 3}[:len(h.Cards)]})
 		}
 	}
 	return claims
@@ -57,7 +58,7 @@ func (s *site) Prospects(job sge.Job, claims []why.Claim, _ time.Time) (why.Pros
 	s.inspected++
 	p := why.Prospects{Reserves: job.Owner == "reserves"}
 	for _, claim := range claims {
-		if slices.Contains([]string{"", "reserves", claim.Host.Name}, job.Owner) {
+		if slices.Contains([]string{"", "reserves", "part", claim.Host.Name}, job.Owner) {
 			p.Hosts = append(p.Hosts, claim.Host.Name)
 		}
 	}
@@ -90,6 +91,8 @@ func TestWhoGetsAKeep(t *testing.T) {
 		"not while cards are free":     {newSite(t, "shared shared", "free free").submit(2, "reserves"), "", ""},
 		"not behind a share":           {newSite(t, "shared shared").submit(0, "").submit(1, ""), "", ""},
 		"unless it reserves":           {newSite(t, "shared job").submit(0, "").submit(2, "reserves"), "keep a 2", "renew a 2"},
+		"never behind a fraction":      {newSite(t, "shared").submit(0, "").submit(0, "part").submit(1, "reserves"), "", ""},
+		"before a share gets in":       {newSite(t, "job job").submit(2, "reserves"), "keep a 1", "renew a 1"},
 		"or the share cannot start":    {newSite(t, "shared").submit(0, "quota").submit(1, ""), "keep a 2", "renew a 2"},
 		"a whole card may come free":   {newSite(t, "shared job").submit(1, ""), "", "keep a 1"},
 		"shares are not in its way":    {newSite(t, "shared job", "job job").submit(2, ""), "", ""},
@@ -131,6 +134,23 @@ func TestJobThatLeavesItsCardsUnusedRests(t *testing.T) {
 func TestJobThatWaitsForSomethingElseGivesUpItsPlace(t *testing.T) {
 	s := newSite(t, "shared free").submit(1, "").submit(2, "reserves")
 	require.Equal(t, []string{"", "", "keep a 2"}, []string{s.pass(), s.pass(), s.pass()})
+}
+
+func TestEachTaskOfAnArrayGetsAKeepOfItsOwn(t *testing.T) {
+	s := newSite(t, "shared").submit(1, "")
+	s.jobs[0].Tasks = "1-3:1"
+	require.Equal(t, []string{"keep a 1", "renew a 1"}, []string{s.pass(), s.pass()})
+	s.jobs[0].Tasks = "2-3:1"
+	require.Equal(t, []string{"release a 1, keep a 1", "renew a 1"}, []string{s.pass(), s.pass()})
+}
+
+func TestHostWithoutPerCardValuesIsKeptOnlyAgainstShares(t *testing.T) {
+	for shared, want := range map[string]string{"0": "", "1": "keep a 1"} {
+		s := newSite(t, "? ?").submit(2, "")
+		h := s.hosts[0]
+		h.Cards[0].Index, h.Hardware, h.Values = nil, make([]sensor.Card, 2), sge.ParseList("gpu_free=1,gpu_book_shared="+shared, ",")
+		require.Equal(t, want, s.pass())
+	}
 }
 
 func TestPassLooksIntoFewJobs(t *testing.T) {

@@ -51,6 +51,8 @@ type Pass struct {
 	// FirstInLine names the whole-card jobs that were. Resting has those that left free cards unused, and until when they are passed over.
 	FirstInLine []string             `json:"first_in_line,omitempty"`
 	Resting     map[string]time.Time `json:"resting,omitempty"`
+	// Tasks has, for each array in line, those that waited.
+	Tasks map[string]string `json:"tasks,omitempty"`
 }
 
 // LastPass returns the latest that was applied, or the zero value.
@@ -78,7 +80,7 @@ func Run(ge *sge.Cell, settings config.Settings, apply bool) (p Plan, err error)
 		p = plan(c)
 	}
 	if err == nil && apply {
-		err = p.apply(ge, settings.Records(), log)
+		err = p.apply(ge, c.last, settings.Records(), log)
 	}
 	if err != nil && apply {
 		log.Warn("a pass of manage has failed", "reason", err)
@@ -87,7 +89,7 @@ func Run(ge *sge.Cell, settings config.Settings, apply bool) (p Plan, err error)
 }
 
 // apply goes on after an action that fails, since each stands alone and the next pass plans it again.
-func (p *Plan) apply(ge *sge.Cell, recordsDir safefs.Dir, log *slog.Logger) (err error) {
+func (p *Plan) apply(ge *sge.Cell, last Pass, recordsDir safefs.Dir, log *slog.Logger) (err error) {
 	if err := ge.CheckManager(false); err != nil {
 		p.Actions = nil
 		return err
@@ -108,13 +110,12 @@ func (p *Plan) apply(ge *sge.Cell, recordsDir safefs.Dir, log *slog.Logger) (err
 		}
 		return false
 	})
-	if err != nil {
-		return err
+	if p.next.Host, _ = os.Hostname(); err != nil {
+		p.next.Time, p.next.Host = last.Time, last.Host // so that doctor finds a failure that lasts
 	}
-	p.next.Host, _ = os.Hostname()
 	// Only setup makes this directory, so a pass that an undo overtakes leaves nothing behind.
 	dir := safefs.Dir{Path: ge.Files().Join(filepath.Dir(sge.PassFile)), Trust: ge.Trust()}
-	return dir.AsOwner(func() error { return state.Save(dir, filepath.Base(sge.PassFile), p.next) })
+	return errors.Join(err, dir.AsOwner(func() error { return state.Save(dir, filepath.Base(sge.PassFile), p.next) }))
 }
 
 type logWriter config.Settings

@@ -32,9 +32,9 @@ type cell struct {
 
 // waiting is a job that only cards keep from starting.
 type waiting struct {
-	number   string
-	reserves bool
-	claims   []why.Claim
+	number, tasks string
+	reserves      bool
+	claims        []why.Claim
 }
 
 func (w waiting) whole() bool { return w.claims[0].Cards > 0 }
@@ -71,19 +71,23 @@ type inspector interface {
 	Prospects(sge.Job, []why.Claim, time.Time) (why.Prospects, error)
 }
 
-// lineUp finds each host's first whole-card job, and the first share if that is ahead of it. A host that is
+// lineUp finds each host's first whole-card job, and the first share and fraction that are ahead of it. A host that is
 // kept stays with its job whoever comes ahead, or a change of priorities would waste its wait.
 func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 	type place struct {
-		host  string
-		whole bool
+		host        string
+		whole, part bool
 	}
+	placeOf := func(claim why.Claim) place { return place{claim.Host.Name, claim.Cards > 0, claim.Part} }
 	taken, claims, passedOver := map[place]bool{}, map[string][]why.Claim{}, map[string]int{}
 	lastWhole := -1
-	// An array is listed twice if some of its tasks have been requeued.
-	jobs = slices.CompactFunc(slices.Clone(jobs), func(a, b sge.Job) bool { return a.Number == b.Number })
-	for i, job := range jobs {
+	// An array is listed again for tasks that have been requeued.
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job sge.Job) bool {
+		listed := c.pending[job.Number]
 		c.pending[job.Number] = true
+		return listed
+	})
+	for i, job := range jobs {
 		if _, known := claims[requestOf(job)]; !known {
 			claims[requestOf(job)] = gpus.Claims(job)
 		}
@@ -105,7 +109,7 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 				hasKeep = hasKeep || number == job.Number
 				return number != job.Number
 			}
-			return taken[place{claim.Host.Name, true}] || taken[place{claim.Host.Name, claim.Cards > 0}]
+			return taken[place{claim.Host.Name, true, false}] || taken[placeOf(claim)]
 		})
 		alike := job.Owner + " " + requestOf(job)
 		switch {
@@ -123,10 +127,10 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 		}
 		open = slices.DeleteFunc(open, func(claim why.Claim) bool { return !slices.Contains(prospects.Hosts, claim.Host.Name) })
 		for _, claim := range open {
-			taken[place{claim.Host.Name, claim.Cards > 0}] = true
+			taken[placeOf(claim)] = true
 		}
 		if len(open) > 0 {
-			c.line = append(c.line, waiting{job.Number, prospects.Reserves, open})
+			c.line = append(c.line, waiting{job.Number, job.Tasks, prospects.Reserves, open})
 		} else {
 			passedOver[alike]++
 		}

@@ -48,6 +48,11 @@ func (p *Planner) Capacities(h *Host) (due sge.Object, kept []string) {
 	if count, _, _ := strings.Cut(due.Get(p.Names.Consumable), "("); Less(count, due.Get(loadvalue.PerSlotName)) {
 		due = due.With(loadvalue.PerSlotName, count)
 	}
+	if Less("0", due.Get(loadvalue.ShareName)) && h.Load.Get(loadvalue.BookCards) != "" {
+		for _, name := range sliceTerms {
+			due = due.With(name, noLimit)
+		}
+	}
 	return due, kept
 }
 

@@ -17,6 +17,12 @@ const (
 	steep = 1e6
 )
 
+// sliceTerms are those in the limits on gpu_share that have no capacity. qsub -w e ignores load values, and takes a limit
+// that lacks a term for 9999 bytes. So each gets the fixed value noLimit, which a load value lowers.
+var sliceTerms = []string{loadvalue.BookSlice, loadvalue.BookBytes, loadvalue.BookSeenBytes, loadvalue.BookSeenCards, loadvalue.BookBurstBytes}
+
+const noLimit = "9000000000000000"
+
 // ways are those in which one host's cards can be booked.
 type ways struct {
 	counts   []string // of whole cards; the first is the one that fractions book

@@ -93,7 +93,7 @@ func (s *Site) servesParts() func(*Host) bool {
 func (p *Planner) WantQuotas(want Values, hosts []*Host) {
 	known, servesParts := map[string]ways{}, p.Site.servesParts()
 	for _, h := range hosts {
-		// An earlier sensor has no terms, and a limit that lacks one stops every share.
+		// An earlier sensor has no terms.
 		if len(h.Capacity()) > 0 && h.Load.Get(loadvalue.BookCards) != "" {
 			w := p.waysOf(h, want)
 			w.parts = w.assigns && servesParts(h)

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"gpusensor/format/loadvalue"
 )
 
 // Restored plans the undo, and names the values that stay because the site has changed them since.
@@ -15,8 +13,7 @@ func (p *Planner) Restored() (want Values, kept []Address) {
 	p.Log.restore(want, p.Site.Values, all)
 	p.unhook(want, all)
 	for a := range p.Site.Values {
-		order := a.Kind == KindHost && (a.Key == loadvalue.DrainName || a.Key == loadvalue.KeepName) && want.Removes(ComplexAt(a.Key))
-		if a == JSVAddress || a.Kind == KindQuota || order {
+		if a == JSVAddress || a.Kind == KindQuota {
 			want[a] = ""
 		}
 	}
@@ -27,13 +24,19 @@ func (p *Planner) Restored() (want Values, kept []Address) {
 		_, planned := want[e.Address]
 		switch now := p.Site.Values[e.Address]; {
 		case planned, now == e.Before, now == "", e.Kind == KindCron && !p.Site.Cron.Writable:
-		case e.Kind == KindFile, e.Kind == KindCron, e.Kind == KindComplex && e.Before == "", e.Kind == KindHost && e.Before == "" && p.Log.added(ComplexAt(e.Key)):
+		case e.Kind == KindFile, e.Kind == KindCron, e.Kind == KindComplex && e.Before == "":
 			want[e.Address] = "" // setup added it, however it has been tuned since
 		default:
 			kept = append(kept, e.Address)
 		}
 	}
-	return want, kept
+	// A host's value goes with its complex, whoever has set it.
+	for _, a := range slices.Concat(p.Site.Values.Addresses(), want.Addresses()) {
+		if at := ComplexAt(a.Key); a.Kind == KindHost && (want.Removes(at) || p.Site.Values[at] == "") {
+			want[a] = ""
+		}
+	}
+	return want, slices.DeleteFunc(kept, want.Removes)
 }
 
 // CheckUnused stops an undo that would leave a queue in alarm, or that Grid Engine would refuse half-way.

@@ -80,11 +80,6 @@ func (r *UndoLog) owns(at Address, current Values) bool {
 	return e != nil && e.ours(current)
 }
 
-func (r *UndoLog) added(at Address) bool {
-	e := r.find(at)
-	return e != nil && e.Before == ""
-}
-
 // Settle is for when no change is under way. It forgets what is back as it was, and the earlier capacities, since the site may set one of those by hand.
 func (r *UndoLog) Settle(current Values) {
 	r.Entries = slices.DeleteFunc(r.Entries, func(e entry) bool { return e.ours(current) && current[e.Address] == e.Before })

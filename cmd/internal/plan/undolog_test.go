@@ -30,7 +30,7 @@ func TestRecordWithChoicesOpens(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, Choices{Assign: new(true), Unassigned: []string{"node2.cell.test"}, Rank: "pack", JSV: true}, r.Choices)
 	require.Equal(t, "np_load_avg", r.find(schedulerAt("load_formula")).Before)
-	require.True(t, r.added(JSVAddress))
+	require.NotEmpty(t, r.find(JSVAddress).Set)
 }
 
 func TestRecordKeepsTheSitesLatestValue(t *testing.T) {

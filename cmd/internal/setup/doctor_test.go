@@ -39,7 +39,7 @@ func TestDoctorNamesEachMistake(t *testing.T) {
 		"the quota gpusensor_free is out of date":                func() { q.write("quota/gpusensor_free", "name gpusensor_free\nlimit hosts {t4x2} to gpu=2\n") },
 		"which runs gpusensor manage, is missing":                remove(q.cronDir()),
 		"nothing runs gpusensor manage":                          remove(q.common("gpusensor/manage")),
-		"gpusensor manage has made no pass since 2020-01-01": func() {
+		"gpusensor manage has completed no pass since 2020-01-01": func() {
 			rig.Write(t, q.common("gpusensor/manage.json"), `{"version":1,"data":{"time":"2020-01-01T12:00:00Z","host":"master"}}`, 0o644)
 			require.NoError(t, os.Chtimes(q.common("gpusensor/manage"), time.Time{}, time.Now().Add(-time.Hour)))
 		},
@@ -70,14 +70,23 @@ func TestDoctorsCommandsMendCapacities(t *testing.T) {
 	q := newQmaster(t, "t4x2")
 	q.do(Run, plan.Options{Apply: true})
 	for value, problem := range map[string]string{
-		"gpu=":           "t4x2 has no capacity for the consumable gpu,",
-		"gpu=3":          "t4x2 has a capacity of gpu=3, but its working cards come to 2",
 		"gpu_cc=6":       "t4x2 has gpu_cc=6 in its complex_values, which caps the true 7.5",
 		"gpu_model=a100": "t4x2 has gpu_model=a100 in its complex_values, which hides the reported t4",
 	} {
 		name, wrong, _ := strings.Cut(value, "=")
 		q.setValue("host/t4x2", name, wrong)
 		q.mend(problem)
+	}
+	for value, problem := range map[string]string{
+		"gpu=":             "t4x2 has no capacity for the consumable gpu, so jobs are not counted against it",
+		"gpu=3":            "t4x2 has a capacity of gpu=3, but should have 2; that blocks reservations or idles cards",
+		"gpu_book_count=1": "of t4x2 are not those that the quota needs",
+	} {
+		name, wrong, _ := strings.Cut(value, "=")
+		q.setValue("host/t4x2", name, wrong)
+		require.Contains(t, q.doctor(), problem+"\n  mend: gpusensor setup --apply\n")
+		q.do(Run, applying)
+		require.Contains(t, q.doctor(), "no problem found")
 	}
 	q.setValue("host/t4x2", "gpu", "1")
 	require.Contains(t, q.doctor(), "note: t4x2 keeps your capacity gpu=1, though its cards come to 2")

@@ -75,6 +75,7 @@ func TestUniva(t *testing.T) {
 func TestRSMAP(t *testing.T) {
 	q := newQmaster(t, "t4x2", "a100x2", "mixed")
 	q.addComplex("gpu gpu RSMAP <= YES HOST 0 0")
+	q.addComplex("gpu_total gpu_total INT <= YES NO 0 0")
 	const sites = "gpu=1(gpu1[device=/dev/nvidia1,cuda_id=1])\n"
 	q.write("host/t4x2", sites+"gpu_total=7\n")
 	q.write("host/mixed", "gpu=4(0-3)\n")

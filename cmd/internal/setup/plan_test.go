@@ -183,6 +183,18 @@ func TestHostMovesFromThePrologWithoutAGap(t *testing.T) {
 	require.Equal(t, before, c.values)
 }
 
+func TestUndoTakesAwayAnyValueOfAComplexThatGoes(t *testing.T) {
+	c := newFakeCell()
+	before := maps.Clone(c.values)
+	c.do(t, (*run).setUp, applying)
+	c.values[plan.HostAt("gpu", "gpu")], c.values[plan.HostAt("cpu", "gpu_mem")] = "4", "1G"
+	c.do(t, (*run).setUp, applying)
+	delete(c.values, plan.ComplexAt("gpu")) // as after an undo that failed
+	delete(c.values, plan.HostAt("gpu", "gpu"))
+	c.do(t, (*run).undo, applying)
+	require.Equal(t, before, c.values)
+}
+
 func TestUndoKeepsACapacityOfTheSitesOwnComplex(t *testing.T) {
 	c, at := newFakeCell(), plan.HostAt("gpu", "gpu")
 	c.values[plan.ComplexAt("gpu")] = "gpu g INT <= YES JOB 0 0"

@@ -28,7 +28,9 @@ func (r *run) undo() error {
 	for _, at := range kept {
 		r.say(fmt.Sprintf("kept, as it has been changed since: %s %s %s", at.Object, at.Key, r.Site.Values[at]))
 	}
-	if drained := plan.Having(r.Site.Hosts, func(h *plan.Host) bool { return want.Removes(plan.HostAt(h.Name, loadvalue.DrainName)) }); len(drained) > 0 {
+	if drained := plan.Having(r.Site.Hosts, func(h *plan.Host) bool {
+		return h.Fixed.Get(loadvalue.DrainName) != "" && want.Removes(plan.HostAt(h.Name, loadvalue.DrainName))
+	}); len(drained) > 0 {
 		r.say(fmt.Sprintf("the drains that were ordered for %s end", plan.ListHosts(drained)))
 	}
 	if err := r.Site.CheckUnused(want); err != nil {
@@ -39,7 +41,7 @@ func (r *run) undo() error {
 		r.say(advice)
 	}
 
-	// A quota without its terms stops shares, and a complex cannot go while a host reports it. So the sensors go between the two.
+	// The quota needs the sensors, and a complex cannot go while a host reports it. So the sensors go between the two.
 	err := r.carryOut(want, []plan.Kind{plan.KindCron, plan.KindQuota, plan.KindRequest, plan.KindScheduler, plan.KindQueue, plan.KindConf})
 	if err == nil && r.Apply {
 		err = r.clearLoadValues(want)

@@ -14,6 +14,7 @@ import (
 type Job struct {
 	Number    string
 	State     string
+	Tasks     string // of an array, those that wait
 	Slots     int
 	MostSlots int // of a parallel job's range
 	Resources []Resource
@@ -63,6 +64,7 @@ func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 		Jobs []struct {
 			Number  string   `xml:"JB_job_number"`
 			State   string   `xml:"state"`
+			Tasks   string   `xml:"tasks"`
 			Owner   string   `xml:"JB_owner"`
 			Queues  []string `xml:"hard_req_queue"`
 			Masterq []string `xml:"master_hard_req_queue"`
@@ -79,7 +81,7 @@ func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
 		return nil, fmt.Errorf("qstat printed broken XML: %w", err)
 	}
 	for _, j := range document.Jobs {
-		job := Job{Number: j.Number, State: j.State, Owner: j.Owner, Queues: j.Queues, MasterQueues: j.Masterq, PE: j.PE.Name}
+		job := Job{Number: j.Number, State: j.State, Tasks: j.Tasks, Owner: j.Owner, Queues: j.Queues, MasterQueues: j.Masterq, PE: j.PE.Name}
 		job.SetRange(j.PE.Range)
 		for scope, requests := range [][]request{GlobalScope: j.Global, MasterScope: j.Master, SlaveScope: j.Slave} {
 			for _, r := range requests {

@@ -3,6 +3,7 @@ package why
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"gpusensor/cmd/internal/config"
@@ -34,6 +35,7 @@ var kinds = map[string]sensor.Device{
 
 // node is a host as its sensor sees it.
 type node struct {
+	parts    bool // some node of its cell shares a card
 	reading  sensor.Reading
 	claims   sensor.Claims
 	settings config.Settings
@@ -111,6 +113,11 @@ func (fakeScheduler) AllocationRule(pe string) string {
 }
 
 func newCell(nodes ...*node) *Cell {
+	for _, n := range nodes {
+		n.parts = slices.ContainsFunc(nodes, func(other *node) bool {
+			return len(other.snapshot().Select(func(c *sensor.Card) bool { return c.Shareable })) > 0
+		})
+	}
 	c := &Cell{names: nodes[0].settings.Report, assigns: true, rules: map[string]string{}, scheduler: fakeScheduler{nodes, map[string]string{}}}
 	complexes := loadvalue.Complexes(c.names, 1, []string{"a100", "h100", "l40s", "t4"})
 	for _, profile := range []string{"1g.10gb", "1g.10gb_me", "3g.40gb"} {

@@ -14,6 +14,7 @@ import (
 type Claim struct {
 	Host  *cluster.Host
 	Cards int   // 0 for a slice
+	Part  bool  // the slice is booked as a fraction of the count of cards
 	Among []int // the indices of the cards that suit it
 }
 
@@ -37,7 +38,7 @@ func (c *Cell) Claims(job sge.Job) (claims []Claim) {
 		if !h.Shares() || err != nil || w.Cards == 0 && !w.IsSlice() || !c.serves(a, h, h.idle) || a.spreads() && c.slotsOn(a, h.idle) < a.Slots {
 			continue
 		}
-		claim := Claim{Host: h.Host, Cards: w.Cards}
+		claim := Claim{Host: h.Host, Cards: w.Cards, Part: w.Part > 0}
 		for _, card := range h.idle.Select(func(card *sensor.Card) bool { return ofUse(w, *card) }) {
 			claim.Among = append(claim.Among, card.Index)
 		}
@@ -66,7 +67,7 @@ func (c *Cell) Prospects(job sge.Job, claims []Claim, now time.Time) (p Prospect
 	claimed := slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool {
 		return !slices.ContainsFunc(claims, func(claim Claim) bool { return claim.Host == h.Host })
 	})
-	if len(claimed) == 0 || len(c.quotas(job, a, claimed, details)) > 0 {
+	if exceeded, _ := c.quotas(job, a, claimed, details); len(exceeded) > 0 {
 		return p, nil
 	}
 	queues, err := c.queuesFor(job, a, claimed)

@@ -110,10 +110,14 @@ func (c *Cell) explain(job sge.Job, s subject) ([]string, error) {
 	if enough {
 		f = newCauses()
 	}
-	f.items[causeQuota] = c.quotas(job, v.ask, candidates, s.details)
+	quotas, ownQuota := c.quotas(job, v.ask, candidates, s.details)
+	f.items[causeQuota] = quotas
 	switch waits := f.lines(); {
 	case len(waits) > 0:
 		lines = slices.Concat(lines, []string{"It waits for:"}, waits)
+	case enough && ownQuota:
+		lines = append(lines, fmt.Sprintf("Such cards are free on %s, but the quota %s* holds it back. If that outlasts a few scheduling runs, "+
+			"the quota may be out of date: see gpusensor doctor, and %s", hostNames(ready), sge.QuotaPrefix, s.pointer))
 	case enough:
 		lines = append(lines, fmt.Sprintf("Such cards are free on %s. If it does not start within a scheduling run or two, %s", hostNames(ready), notGPUs))
 	default:

@@ -8,15 +8,16 @@ import (
 	"gpusensor/cmd/internal/sge"
 )
 
-// quotas describes the limits that the job would exceed. messages are those that the scheduler has left with it.
-func (c *Cell) quotas(job sge.Job, a ask, candidates []*host, messages string) (lines []string) {
+// quotas describes the site's limits that the job would exceed. messages are those that the scheduler has left with it.
+// own reports whether the scheduler blames one of setup's sets, which usually says only that the cards are taken.
+func (c *Cell) quotas(job sge.Job, a ask, candidates []*host, messages string) (lines []string, own bool) {
 	// Only the scheduler knows of a rule under which nothing runs. Neither command changes or submits anything.
 	command := slices.Concat([]string{"qsub", "-w", "p", "-b", "y"}, job.Options(), parallel(job), []string{"true"})
 	if job.Number != "" {
 		command = []string{"qalter", "-w", "p", job.Number}
 	}
 	out, err := c.scheduler.Run(command[0], command[1:]...)
-	// Setup's own sets only say that cards are taken, which the other causes tell better.
+	own = slices.ContainsFunc(sge.ExceededQuotas(fmt.Sprintln(out, err)), sge.IsOwnQuota)
 	blamed := slices.DeleteFunc(sge.ExceededQuotas(fmt.Sprintln(messages, out, err)), sge.IsOwnQuota)
 
 	out, _ = c.scheduler.Run("qquota", "-u", job.Owner, "-xml")
@@ -43,7 +44,7 @@ func (c *Cell) quotas(job sge.Job, a ask, candidates []*host, messages string) (
 	for _, name := range unexplained {
 		lines = append(lines, name+" does not allow the job, says the scheduler")
 	}
-	return lines
+	return lines, own
 }
 
 var zeros = regexp.MustCompile(`\.0+([A-Za-z]?)$`)

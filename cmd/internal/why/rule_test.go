@@ -1,7 +1,6 @@
 package why
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,12 +14,13 @@ import (
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/sensor"
 	"gpusensor/sensor/alloc"
+	"gpusensor/sensor/sensortest"
 )
 
 // admit is what the node's sensor does with a job.
 func (n *node) admit(job sge.Job) (sensor.Grant, bool) {
 	s := n.snapshot()
-	w, err := request.Interpret(request.Job{Resources: job.Resources, Slots: job.Slots}, n.settings, s.Offer)
+	w, err := request.Interpret(request.Job{Resources: job.Resources, Slots: job.Slots, Parts: n.parts}, n.settings, s.Offer)
 	if err != nil || w.Empty() {
 		return sensor.Grant{}, false
 	}
@@ -41,11 +41,8 @@ func drawRequest(t *rapid.T) string {
 }
 
 func TestWhyAndAdmissionCannotDisagree(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "1"))
-	}
 	outcomes := map[string]int{}
-	rapid.Check(t, func(t *rapid.T) {
+	sensortest.Seeded(t, func(t *rapid.T) {
 		nodes := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) *node {
 			return newNode(rapid.Bool().Draw(t, "share"), rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(kinds))), 1, 6).Draw(t, "cards")...)
 		}), 1, 3).Draw(t, "nodes")
@@ -62,7 +59,7 @@ func TestWhyAndAdmissionCannotDisagree(t *testing.T) {
 		idle := make([]node, len(nodes))
 		for i, n := range nodes {
 			idle[i] = *newNode(n.settings.Policy.Share)
-			idle[i].reading.Devices = slices.Clone(n.reading.Devices)
+			idle[i].parts, idle[i].reading.Devices = n.parts, slices.Clone(n.reading.Devices)
 			for _, job := range jobs[:rapid.IntRange(0, 5).Draw(t, "running")] {
 				if g, ok := n.admit(job); ok {
 					n.hold("user1", g)

@@ -129,6 +129,18 @@ func TestQuotaHoldsUpNoJobThatWantsNoCard(t *testing.T) {
 	require.Empty(t, whole.refusals())
 }
 
+func TestVerificationAcceptsEveryWayToAsk(t *testing.T) {
+	c := newCell(t, "mig", "mixed")
+	c.configure("share = true")
+	c.setup("--assign")
+	for _, request := range []string{"gpu=1", "gpu=0.25", "gpu_per_slot=1", "gpu_share=1M", "gpu_share=70G", "gpu_mig.1g.10gb=1"} {
+		for _, node := range []string{"node1", "node2"} {
+			r := c.user("qsub", "-h", "-w", "e", "-b", "y", "-l", request+",h="+node, "true")
+			require.Equal(t, node == "node2" && strings.Contains(request, "mig"), r.Status != 0, request+r.Stdout+r.Stderr)
+		}
+	}
+}
+
 func TestSitesQuotaIsLeftAloneAndOursIsMended(t *testing.T) {
 	c := newCell(t, "t4x2", "no-gpu")
 	c.shell(`printf '{\nname site\nenabled TRUE\nlimit users {*} to slots=4\n}\n' >site; qconf -Arqs site`)

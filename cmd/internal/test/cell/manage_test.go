@@ -45,9 +45,9 @@ func TestLargeJobGetsThroughAStreamOfSmallOnes(t *testing.T) {
 	whole, shares := c.stream("-tc", "3", "-l", "h_rt=60,gpu=1"), c.stream("-tc", "4", "-l", "h_rt=60,gpu_share=30G")
 	whole()
 	shares()
-	large := c.submit("-R", "y", "-l", "gpu=8,h_rt=60")
-	require.Equal(t, 8, strings.Count(large.started().devices, "GPU-"))
-	large.finish()
+	large := c.submitScript(`echo "[$CUDA_VISIBLE_DEVICES]"`, "-R", "y", "-t", "1-2", "-l", "gpu=8,h_rt=60")
+	large.awaitState("")
+	require.Equal(t, 2*8, strings.Count(large.output(), "GPU-"))
 	whole()
 	shares()
 	require.Regexp(t, `node1\S* +`+large.id+` +keep +it has -R y`, c.run(rig.Binary, "history"))
@@ -118,7 +118,7 @@ func TestCronRunsManageAndDoctorMissesIt(t *testing.T) {
 	require.Empty(t, c.shell("ls /etc/cron.d"), "a cell that only reports gets no entry")
 	c.setup("--assign")
 	c.shell("touch -d '6 minutes ago' sge/default/common/gpusensor/manage")
-	require.Contains(t, c.try(rig.Binary, "doctor").Stdout, "gpusensor manage has never made a pass")
+	require.Contains(t, c.try(rig.Binary, "doctor").Stdout, "gpusensor manage has never completed a pass")
 
 	rig.Write(t, c.dir+"/pam/cron", "auth required pam_permit.so\naccount required pam_permit.so\nsession required pam_permit.so\n", 0o644)
 	c.run("unshare", "--mount", "sh", "-ec", `mount --bind pam /etc/pam.d; mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/spool

@@ -144,7 +144,7 @@ func TestDoctorFindsMistakesAndItsCommandsMendThem(t *testing.T) {
 		plant, mend func() // with no mend, the one that doctor prints is run
 	}{
 		{"no capacity for the consumable gpu,", shell("qconf -dattr exechost complex_values gpu node2"), nil},
-		{"a capacity of gpu=4, but its working cards come to 2", shell("qconf -mattr exechost complex_values gpu=4 node2"), nil},
+		{"a capacity of gpu=4, but should have 2", shell("qconf -mattr exechost complex_values gpu=4 node2"), nil},
 		{"gpu_mem=8G in its complex_values, which caps", shell("qconf -mattr exechost complex_values gpu_mem=8G node2"), nil},
 		{"gpu_model=v100 in its complex_values, which hides the reported t4", shell("qconf -mattr exechost complex_values gpu_model=v100 node2"), nil},
 		{"all.q@node1.cell.test has gpu_failed in its load_thresholds", shell("qconf -mattr queue load_thresholds np_load_avg=90,gpu_failed=1 all.q"), nil},
