@@ -30,7 +30,18 @@ For a readable table run "gpusensor show"; for all commands, "gpusensor --help".
 	}
 	d := daemon.Start(a.source(), origin, nil)
 	defer d.Stop()
-	sensor.Serve(os.Stdin, os.Stdout, d.Report)
+	sensor.Serve(requests(), os.Stdout, d.Report)
+}
+
+// requests opens execd's pipe anew, so that Go can poll it. A read that blocks keeps the runtime's monitor
+// spinning for 10 ms after each reply, and standard input itself must go on blocking for the launcher.
+func requests() *os.File {
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeNamedPipe != 0 {
+		if pipe, err := os.OpenFile("/proc/self/fd/0", os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+			return pipe
+		}
+	}
+	return os.Stdin
 }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

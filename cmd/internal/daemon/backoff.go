@@ -19,19 +19,21 @@ type backOff struct{ refusals []refusal }
 
 // refusal has a request that could not be met, or else a trouble that would stop any job.
 type refusal struct {
-	request       request.Request
-	trouble       string
-	runs          int
-	ends, forgets time.Time
+	request              request.Request
+	trouble              string
+	runs                 int
+	again                bool // it has come back in a later scheduling run
+	began, ends, forgets time.Time
 }
 
 // add takes run as the time between scheduling runs.
 func (b *backOff) add(next refusal, now time.Time, run time.Duration) {
 	b.refusals = slices.DeleteFunc(b.refusals, func(old refusal) bool { return now.After(old.forgets) })
-	next.runs = firstRuns
+	next.runs, next.began = firstRuns, now
 	if at := slices.IndexFunc(b.refusals, func(old refusal) bool { return old.request.Text == next.request.Text }); at >= 0 {
 		// The time doubles only for a request that returns after it was up, not for a second job of the same scheduling run.
-		next.runs = b.refusals[at].runs
+		next.runs, next.began = b.refusals[at].runs, b.refusals[at].began
+		next.again = now.Sub(next.began) > run/2
 		if now.After(b.refusals[at].ends) {
 			next.runs = min(2*next.runs, mostRuns)
 		}
@@ -53,6 +55,8 @@ func (b *backOff) restrictions(now time.Time) (r alloc.Restrictions) {
 		case now.After(old.ends):
 		case old.trouble != "":
 			r.Trouble = old.trouble
+		// The quota holds a slice to what exists, and a lower gpu_share would hide new bookings from it. So that is for when it has not.
+		case old.request.ShareBytes > 0 && !old.again:
 		default:
 			r.Refused = append(r.Refused, old.request.Need)
 		}

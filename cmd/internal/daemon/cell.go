@@ -46,9 +46,9 @@ func (c commands) job(task spool.Task, names spool.GPUNames, s config.Settings) 
 
 // cell is what the sensor knows of Grid Engine.
 type cell struct {
-	classic          bool     // it has classic spooling
-	launchers        []string // for shepherd_cmd; with none, the cell assigns no cards
-	complexes        sge.Complexes
+	classic          bool          // it has classic spooling
+	launchers        []string      // for shepherd_cmd; with none, the cell assigns no cards
+	complexes        sge.Complexes // the consumables
 	scheduleInterval time.Duration // zero until it is known
 
 	answers chan qmasterAnswer
@@ -95,7 +95,7 @@ func (l *loop) gpuNames() spool.GPUNames {
 
 // saveNames leaves the last good ones in place while the settings or the complexes are not known.
 func (l *loop) saveNames() {
-	if l.settings.Policy.Problem == "" && len(l.cell.complexes.Rows) > 0 {
+	if l.settings.Policy.Problem == "" && l.cell.complexes.Header != nil {
 		l.log.trouble("cannot tell the launcher of jobs about the settings", spool.SaveNames(l.spool(), l.gpuNames()))
 	}
 }
@@ -133,7 +133,7 @@ func (l *loop) handleAnswer(a qmasterAnswer) {
 	if a.host == nil {
 		l.log.trouble("cannot follow the cell's complexes", a.err)
 		if a.err == nil {
-			l.cell.complexes, l.cell.scheduleInterval = a.complexes, sge.ParseTime(a.scheduler.Get("schedule_interval"))
+			l.cell.complexes, l.cell.scheduleInterval = a.complexes.Consumables(), sge.ParseTime(a.scheduler.Get("schedule_interval"))
 			l.saveNames()
 		}
 		return

@@ -68,6 +68,19 @@ func TestRefusalNarrowsTheOfferForLongerEachTime(t *testing.T) {
 	n.reports("gpu:2")
 }
 
+func TestShareIsNarrowedOnlyIfTheQuotaLetsItComeBack(t *testing.T) {
+	n := newNode(t, "share = true", sensortest.Reading("t4", "t4"))
+	n.pass(time.Minute)
+	for _, offered := range []int{30 << 30, 16<<30 - 1<<20} {
+		for job := range 2 {
+			_, err := n.start(job+1, "gpu_share=16G")
+			require.Error(t, err)
+		}
+		n.pass(2 * interval)
+		n.reports(fmt.Sprint("gpu_share:", offered))
+	}
+}
+
 func TestJobThatNeedsOneModelIsServedBeforeOneThatTakesAny(t *testing.T) {
 	n := newNode(t, "", sensortest.Reading("t4", "a100"))
 	n.pass(time.Minute)

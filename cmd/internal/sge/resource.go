@@ -93,6 +93,12 @@ func (c Complexes) Requests(list string) (resources []Resource) {
 	return resources
 }
 
+// Consumables leaves out the other complexes, which are most.
+func (c Complexes) Consumables() Complexes {
+	c.Rows = slices.DeleteFunc(slices.Clone(c.Rows), func(row Attribute) bool { return strings.Fields(row.Value)[ColumnConsumable] == "NO" })
+	return c
+}
+
 // Defaults returns what the scheduler debits for a job that does not ask for it.
 func (c Complexes) Defaults() (defaults []Resource) {
 	for _, row := range c.Rows {
