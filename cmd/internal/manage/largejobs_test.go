@@ -41,7 +41,7 @@ func newSite(t *testing.T, hosts ...string) *site {
 
 // submit takes 0 cards for a share.
 func (s *site) submit(cards int, owner string) *site {
-	s.jobs = append(s.jobs, sge.Job{Number: fmt.Sprint(len(s.jobs) + 1), Owner: owner, Queues: []string{owner}, Slots: cards})
+	s.jobs = append(s.jobs, sge.Job{Number: fmt.Sprint(len(s.jobs) + 1), Owner: owner, Slots: cards})
 	return s
 }
 

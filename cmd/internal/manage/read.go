@@ -79,7 +79,7 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 		whole, part bool
 	}
 	placeOf := func(claim why.Claim) place { return place{claim.Host.Name, claim.Cards > 0, claim.Part} }
-	taken, claims, passedOver := map[place]bool{}, map[string][]why.Claim{}, map[string]int{}
+	taken, passedOver := map[place]bool{}, map[string]int{}
 	lastWhole := -1
 	// An array is listed again for tasks that have been requeued.
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job sge.Job) bool {
@@ -87,11 +87,9 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 		c.pending[job.Number] = true
 		return listed
 	})
+	claims := make([][]why.Claim, len(jobs))
 	for i, job := range jobs {
-		if _, known := claims[requestOf(job)]; !known {
-			claims[requestOf(job)] = gpus.Claims(job)
-		}
-		if own := claims[requestOf(job)]; len(own) > 0 && own[0].Cards > 0 {
+		if claims[i] = gpus.Claims(job); len(claims[i]) > 0 && claims[i][0].Cards > 0 {
 			lastWhole = i
 		}
 	}
@@ -102,16 +100,16 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 		}
 	}
 	inspected := 0
-	for _, job := range jobs[:lastWhole+1] {
+	for i, job := range jobs[:lastWhole+1] {
 		hasKeep := false
-		open := slices.DeleteFunc(slices.Clone(claims[requestOf(job)]), func(claim why.Claim) bool {
+		open := slices.DeleteFunc(slices.Clone(claims[i]), func(claim why.Claim) bool {
 			if number, kept := keptFor[claim.Host.Name]; kept {
 				hasKeep = hasKeep || number == job.Number
 				return number != job.Number
 			}
 			return taken[place{claim.Host.Name, true, false}] || taken[placeOf(claim)]
 		})
-		alike := job.Owner + " " + requestOf(job)
+		alike := fmt.Sprint(job.Owner, job.Options(), job.MasterQueues, job.PE, job.Slots)
 		switch {
 		case hasKeep:
 		case len(open) == 0, inspected >= mostInspected, passedOver[alike] >= mostAlike:
@@ -136,8 +134,4 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 		}
 	}
 	return nil
-}
-
-func requestOf(job sge.Job) string {
-	return fmt.Sprint(job.Options(), job.MasterQueues, job.PE, job.Slots, job.MostSlots)
 }

@@ -42,7 +42,8 @@ type Cell struct {
 	shares    bool // on some host, so that every host serves a part of a card
 	hosts     []*host
 	scheduler scheduler
-	rules     map[string]string // each allocation_rule that has been asked for
+	rules     map[string]string  // each allocation_rule that has been asked for
+	claims    map[string][]Claim // by the request for GPUs, which many waiting jobs have alike
 }
 
 type host struct {
@@ -79,7 +80,7 @@ func (c *Cell) read(args ...string) error {
 		return err
 	}
 	hosts, err := cluster.Read(out)
-	c.hosts = nil
+	c.hosts, c.claims = nil, map[string][]Claim{}
 	for i := range hosts {
 		c.shares = c.shares || hosts[i].Shares()
 		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware)})

@@ -1,6 +1,7 @@
 package why
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,8 +28,16 @@ func (c *Cell) Hosts() (hosts []*cluster.Host) {
 }
 
 // Claims returns a job's claim on each host that shares cards, whatever holds those now.
-func (c *Cell) Claims(job sge.Job) (claims []Claim) {
+func (c *Cell) Claims(job sge.Job) []Claim {
 	a := c.newAsk(job)
+	key := fmt.Sprint(a.Resources, a.Slots, a.MostSlots, a.perHost)
+	if _, known := c.claims[key]; !known {
+		c.claims[key] = c.claimsOf(a)
+	}
+	return c.claims[key]
+}
+
+func (c *Cell) claimsOf(a ask) (claims []Claim) {
 	placement := c.placements(a)[0]
 	if a.spreads() {
 		placement = request.Job{Resources: a.Resources, Slots: a.Slots}
