@@ -84,6 +84,7 @@ func (d *doctor) checkCapacity(h *plan.Host) {
 		}
 		return plan.CommandLine("qconf", "-mattr", "exechost", "complex_values", name+"="+value, h.Name)
 	}
+	setUp := plan.ApplyCommand + " --hosts " + h.Name
 	capacity, kept := d.Capacities(h)
 	d.remarks = append(d.remarks, kept...)
 	for _, c := range d.Reported(h) {
@@ -104,13 +105,13 @@ func (d *doctor) checkCapacity(h *plan.Host) {
 		// Only setup may mend the next three, since the quota must follow.
 		case loadvalue.Internal(c.Name):
 			if !plan.SameValue(fixed, due) && due != "" {
-				d.found(plan.ApplyCommand, fmt.Sprintf("the gpu_book_* in the complex_values of %s are not those that the quota needs", h.Name))
+				d.found(setUp, fmt.Sprintf("the gpu_book_* in the complex_values of %s are not those that the quota needs", h.Name))
 			}
 		case c.Consumable && fixed == "" && due != "" && !plan.SameValue(due, "0"):
-			d.found(plan.ApplyCommand, fmt.Sprintf("%s has no capacity for the consumable %s, so jobs are not counted against it", h.Name, c.Name))
+			d.found(setUp, fmt.Sprintf("%s has no capacity for the consumable %s, so jobs are not counted against it", h.Name, c.Name))
 		case !numeric:
 		case c.Consumable && fixed != "" && have != want:
-			d.found(plan.ApplyCommand, fmt.Sprintf("%s has a capacity of %s=%s, but should have %s; that blocks reservations or idles cards", h.Name, c.Name, fixed, due))
+			d.found(setUp, fmt.Sprintf("%s has a capacity of %s=%s, but should have %s; that blocks reservations or idles cards", h.Name, c.Name, fixed, due))
 		case fixed != "" && have < want:
 			d.found(set(c.Name, due), fmt.Sprintf("%s has %s=%s in its complex_values, which caps the true %s", h.Name, c.Name, fixed, due))
 		}

@@ -84,8 +84,8 @@ func TestDoctorsCommandsMendCapacities(t *testing.T) {
 	} {
 		name, wrong, _ := strings.Cut(value, "=")
 		q.setValue("host/t4x2", name, wrong)
-		require.Contains(t, q.doctor(), problem+"\n  mend: gpusensor setup --apply\n")
-		q.do(Run, applying)
+		require.Contains(t, q.doctor(), problem+"\n  mend: gpusensor setup --apply --hosts t4x2\n")
+		q.do(Run, plan.Options{Apply: true, Hosts: []string{"t4x2"}})
 		require.Contains(t, q.doctor(), "no problem found")
 	}
 	q.setValue("host/t4x2", "gpu", "1")
