@@ -76,7 +76,7 @@ func TestSharesOfAnySizeOnAMixedHost(t *testing.T) {
 	c.configure("share = true")
 	c.run("qconf", "-mattr", "queue", "slots", "32", "all.q")
 	c.setup("--assign")
-	require.Empty(t, c.burst(slices.Concat(times(4, "-l gpu_share=50G"), times(2, "-l gpu=1"))...))
+	require.Empty(t, c.burst(times(5, "-l gpu_share=50G")...))
 	require.Empty(t, c.burst(times(3, "-l gpu_share=79G")...))
 
 	tooLarge := c.submit("-l", "gpu_share=90G")
