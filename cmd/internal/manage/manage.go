@@ -101,12 +101,7 @@ func (p *Plan) apply(ge *sge.Cell, last Pass, recordsDir safefs.Dir, log *slog.L
 			return true
 		}
 		if !a.routine {
-			log.Info("manage", "action", a.Action.Action, "host", a.Host, "job", a.Job, "reason", a.Reason)
-			if recordsDir.Path != "" {
-				if failure := a.Store(recordsDir); failure != nil {
-					log.Warn("an action of manage is not in the records", "reason", failure)
-				}
-			}
+			a.log(log, recordsDir)
 		}
 		return false
 	})
@@ -116,6 +111,16 @@ func (p *Plan) apply(ge *sge.Cell, last Pass, recordsDir safefs.Dir, log *slog.L
 	// Only setup makes this directory, so a pass that an undo overtakes leaves nothing behind.
 	dir := safefs.Dir{Path: ge.Files().Join(filepath.Dir(sge.PassFile)), Trust: ge.Trust()}
 	return errors.Join(err, dir.AsOwner(func() error { return state.Save(dir, filepath.Base(sge.PassFile), p.next) }))
+}
+
+func (a Action) log(log *slog.Logger, recordsDir safefs.Dir) {
+	log.Info("manage", "action", a.Action.Action, "host", a.Host, "job", a.Job, "reason", a.Reason)
+	if recordsDir.Path == "" {
+		return
+	}
+	if err := a.Store(recordsDir); err != nil {
+		log.Warn("an action of manage is not in the records", "reason", err)
+	}
 }
 
 type logWriter config.Settings

@@ -74,7 +74,7 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 	if r.off {
 		lines = nil
 	}
-	post(r.saver.updates, update{savedState{state.Boot(), r.meter.clone(), lines}, settings}, r.saver.limited)
+	r.saver.post(update{savedState{state.Boot(), r.meter.clone(), lines}, settings})
 	return summaries
 }
 

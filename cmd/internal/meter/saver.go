@@ -47,7 +47,7 @@ func startSaver(warn func(string, error)) *saver {
 	s := &saver{updates: make(chan update, 1), done: make(chan struct{}), copier: startCopier(), warn: warn}
 	go func() {
 		defer close(s.done)
-		defer close(s.copier.updates)
+		defer close(s.copier.requests)
 		for u := range s.updates {
 			s.unsaved = s.limited(append(s.unsaved, u.Lines...))
 			u.Lines = s.unsaved
@@ -56,20 +56,20 @@ func startSaver(warn func(string, error)) *saver {
 				continue
 			}
 			s.trouble.Store(nil)
-			post(s.copier.updates, u, func(lines []line) []line { return lines[:min(len(lines), 1)] })
+			s.copier.post(copyRequest{u.settings, u.Meter.Runs, len(u.Lines) > 0})
 		}
 	}()
 	return s
 }
 
 // post never waits: an update that has not been begun is joined to the new one.
-func post(updates chan update, u update, limited func([]line) []line) {
+func (s *saver) post(u update) {
 	select {
-	case earlier := <-updates:
-		u.Lines = limited(append(earlier.Lines, u.Lines...))
+	case earlier := <-s.updates:
+		u.Lines = s.limited(append(earlier.Lines, u.Lines...))
 	default:
 	}
-	updates <- u
+	s.updates <- u
 }
 
 func (s *saver) close() {

@@ -58,9 +58,11 @@ func (p *Planner) Choose(hosts []*Host) Choices {
 	return c
 }
 
+func (c Choices) assignsAnywhere() bool { return c.Assign != nil && *c.Assign }
+
 // Assigns reports whether assignment has been chosen for a host.
 func (c Choices) Assigns(h *Host) bool {
-	return c.Assign != nil && *c.Assign && !slices.ContainsFunc(c.Unassigned, func(name string) bool { return sge.SameHost(name, h.Name) })
+	return c.assignsAnywhere() && !slices.ContainsFunc(c.Unassigned, func(name string) bool { return sge.SameHost(name, h.Name) })
 }
 
 // ranking plans a ranking that is asked for. One that is only remembered leaves what the site has changed since.

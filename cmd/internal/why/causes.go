@@ -65,7 +65,7 @@ func (c *Cell) examine(f *causes, a ask, h *host, queues []sge.Queue) {
 	if short {
 		return
 	}
-	if offer := c.shortOffer(a, h); offer != "" {
+	if offer := c.shortOffer(a, h, now != nil); offer != "" {
 		f.add(causeOffer, fmt.Sprintf("%s %s", h.Name, offer))
 	} else if trouble == "" {
 		f.ready = append(f.ready, h)
@@ -130,12 +130,13 @@ func (f *causes) hold(card cluster.Card) {
 }
 
 // shortOffer compares the request with the values by which the scheduler goes.
-func (c *Cell) shortOffer(a ask, h *host) string {
+func (c *Cell) shortOffer(a ask, h *host, cardsKnown bool) string {
 	if job := h.KeptFor(); job != "" && job != a.Number {
 		return "keeps its cards for job " + job
 	}
 	// Without per-card values, only these tell what the quota leaves.
-	if w, _ := c.request(c.placements(a)[0], h.idle); h.now() == nil {
+	if !cardsKnown {
+		w, _ := c.request(c.placements(a)[0], h.idle)
 		if free, known := h.Number("gpu_free"); known && float64(w.Cards) > free {
 			return fmt.Sprintf("has %s free", plural(int(free), "card"))
 		} else if slice := h.LargestSlice(); w.ShareBytes > slice && len(h.idle.Offer.ByProfile) == 0 {

@@ -43,8 +43,11 @@ func (c *Cell) claimsOf(a ask) (claims []Claim) {
 		placement = request.Job{Resources: a.Resources, Slots: a.Slots}
 	}
 	for _, h := range c.hosts {
+		if !h.Shares() {
+			continue
+		}
 		w, err := c.request(placement, h.idle)
-		if !h.Shares() || err != nil || w.Cards == 0 && !w.IsSlice() || !c.serves(a, h, h.idle) || a.spreads() && c.slotsOn(a, h.idle) < a.Slots {
+		if err != nil || w.Cards == 0 && !w.IsSlice() || !c.serves(a, h, h.idle) || a.spreads() && c.slotsOn(a, h.idle) < a.Slots {
 			continue
 		}
 		claim := Claim{Host: h.Host, Cards: w.Cards, Part: w.Part > 0}
