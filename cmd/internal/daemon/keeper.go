@@ -7,13 +7,19 @@ import (
 	"gpusensor/sensor/alloc"
 )
 
-// keepRuns is for how many scheduling runs free cards wait for the job. One that leaves them alone waits for something else.
-const keepRuns = 3
+const (
+	// keepRuns is for how many scheduling runs free cards wait for the job. One that leaves them alone waits for something else.
+	keepRuns = 3
+	// mostLosses is how often smaller jobs take the cards before they are taken to outrank the job. One can get
+	// in by chance, since the host may report its cards free before qmaster has heard that their last job has ended.
+	mostLosses = 3
+)
 
 // keeper follows what manage has said about keeping the host's cards for a job.
 type keeper struct {
 	keep *alloc.Keep
 	met  time.Time // since when the job could have started
+	lost int       // how often a smaller job has come first
 	over bool      // it has had its chance
 }
 
@@ -33,9 +39,13 @@ func (k *keeper) set(keep *alloc.Keep, now time.Time) bool {
 	return true
 }
 
-// granted ends the keep with the first cards that go once there are enough, be it to that job or to one that outranks it.
+// granted notes who has taken the cards once there were enough.
 func (k *keeper) granted(n alloc.Need) {
-	k.over = k.over || !k.met.IsZero() && (n.Cards > 0 || n.Part > 0)
+	if k.met.IsZero() || n.Cards == 0 && n.Part == 0 {
+		return
+	}
+	k.met, k.lost = time.Time{}, k.lost+1
+	k.over = k.over || n.Part > 0 || n.Cards >= k.keep.Cards || k.lost == mostLosses
 }
 
 // current returns the keep that is in force, or nil. run is the time between scheduling runs.

@@ -158,6 +158,15 @@ func keptNode(t *testing.T) *node {
 	return n
 }
 
+func TestKeepOutlastsASmallerJobThatGetsInByChance(t *testing.T) {
+	n := keptNode(t)
+	for job, keptFor := range []string{"9", "9", "none"} {
+		n.end(job + 1)
+		n.mustStart(job+2, "gpu=1")
+		n.reports("gpu_kept_for:" + keptFor)
+	}
+}
+
 func TestKeepEndsByItself(t *testing.T) {
 	for name, ending := range map[string]func(*node){
 		"the job starts":  func(n *node) { n.end(1); n.reports("gpu:2", "gpu_share:0"); n.mustStart(9, "gpu=2") },

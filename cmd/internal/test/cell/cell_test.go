@@ -59,7 +59,7 @@ func newCellAlone(t *testing.T, hosts ...string) *cell {
 	rig.Must(t, c.script("up", fmt.Sprint(len(hosts))))
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(c.try("sh", "-c", "qstat -f -u '*' -explain aE; qstat -j; tail -n 20 home/user1/out*; grep -hv '|I|' spool/*/messages spool/execd/*/messages | tail").Stdout)
+			t.Log(c.try("sh", "-c", "qstat -f -u '*' -explain aE; qstat -j; tail -n 20 home/user1/out*; uniq -c manage.out | tail -n 30; grep -hv '|I|' spool/*/messages spool/execd/*/messages | tail").Stdout)
 		}
 		rig.Must(t, c.script("down"))
 	})
