@@ -7,7 +7,7 @@ export TOOLS ?= /var/cache/gpusensor-tools
 # go-nvml wraps deprecated functions too.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # go-nvml leaves NVML's functions unbound until first use, so a compiler that defaults to -z now would break it.
-GO_LDFLAGS := -X main.version=$(VERSION) -extldflags=-Wl,-z,lazy
+GO_LDFLAGS := -X gpusensor/cmd/internal/config.version=$(VERSION) -extldflags=-Wl,-z,lazy
 TAGS := cluster,ocs,bench,manual
 # The SGE_ROOT of an installed Grid Engine, for the cell tests. Without it they use Debian's.
 export GE_ROOT ?=

@@ -17,7 +17,7 @@ for target in amd64:x86_64 arm64:aarch64; do
 	# This compiler's specs add an RPATH to its own directory, where root must not look for libraries.
 	sed -E 's/-rpath [^ }]+//g' "$("$cc" -print-file-name=specs)" >"$work/specs"
 	CC=$cc CGO_ENABLED=1 GOARCH=$arch go build -trimpath -o "$work/tree/bin/gpusensor" \
-		-ldflags "-s -w -X main.version=$VERSION -extldflags '-specs=$work/specs -Wl,-z,lazy'" ./cmd/gpusensor
+		-ldflags "-s -w -X gpusensor/cmd/internal/config.version=$VERSION -extldflags '-specs=$work/specs -Wl,-z,lazy'" ./cmd/gpusensor
 	scripts/check-binary.sh "$work/tree/bin/gpusensor"
 
 	name=gpusensor-$VERSION-linux-$arch

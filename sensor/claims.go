@@ -25,6 +25,8 @@ type Job struct {
 	Scopes    []string
 	Shepherds []int
 	Grant     *Grant // nil if it has none
+	// Unplaced marks one that has started with no grant on a host that assigns, and has not yet shown which cards it has.
+	Unplaced bool
 	// Survivor is a process that has outlived the job, or 0 while the job is live.
 	Survivor int
 	Info     JobInfo
@@ -42,6 +44,8 @@ type Grant struct {
 	// BookedCards is what the job booked in all counts of cards together, and BookedBytes what as gpu_share.
 	BookedCards float64 `json:"booked_cards,omitempty"`
 	BookedBytes uint64  `json:"booked_bytes,omitempty"`
+	// Reservation is the advance reservation that the job runs in.
+	Reservation string `json:"reservation,omitempty"`
 }
 
 // bookedForEach divides BookedCards among the devices. A grant of an earlier sensor lacks it.

@@ -4,7 +4,7 @@ import "math"
 
 // Figures are the numbers by which a job may ask for a card.
 type Figures struct {
-	Memory     *float64 `json:",omitempty"` // bytes
+	Memory     *float64 `json:",omitempty"` // bytes, as the card is sold
 	FreeMemory *float64 `json:",omitempty"` // bytes
 	Capability *float64 `json:",omitempty"`
 	TFlops     *float64 `json:",omitempty"` // FP32
@@ -25,7 +25,7 @@ func (c *Card) Figures() Figures {
 	}
 	f := Figures{Score: c.Score}
 	if c.Memory != nil {
-		f.Memory, f.FreeMemory = new(float64(c.Memory.Total)), new(float64(c.Memory.Free))
+		f.Memory, f.FreeMemory = new(float64(c.soldMemory())), new(float64(c.Memory.Free))
 	}
 	if c.Capability != nil {
 		f.Capability = new(float64(10*c.Capability.Major+min(c.Capability.Minor, 9)) / 10)
@@ -38,6 +38,28 @@ func (c *Card) Figures() Figures {
 		f.Bandwidth = tenths(2 * float64(*c.MaxMemClockMHz) * float64(*c.MemBusBits) / 8 / 1e3)
 	}
 	return f
+}
+
+// soldMemory adds back the sixteenth that ECC takes, and rounds up to a whole GiB.
+func (d *Device) soldMemory() uint64 {
+	bytes := d.Memory.Total
+	// A driver that counts ECC's part as its own reserve gives the full size already.
+	if d.ECC != nil && *d.ECC && d.keepsECCInMemory() && bytes%(4*Gibibyte) != 0 {
+		bytes += bytes / 15
+	}
+	return (bytes + Gibibyte - 1) / Gibibyte * Gibibyte
+}
+
+// keepsECCInMemory is true of GDDR up to GDDR6. HBM has a wide bus, and like Blackwell's GDDR7 has room of its own for ECC.
+func (d *Device) keepsECCInMemory() bool {
+	switch cc := d.Capability; {
+	case cc != nil && cc.Major >= 10:
+		return false
+	case d.MemBusBits != nil:
+		return *d.MemBusBits < 1024
+	default:
+		return cc != nil && (cc.Major < 6 || cc.Minor != 0)
+	}
 }
 
 // Meets reports whether f reaches each figure that is set in least.

@@ -7,8 +7,11 @@ import (
 	"strings"
 )
 
-// Mebibyte is the unit in which messages give sizes.
-const Mebibyte = 1 << 20
+// Messages give sizes in the first of these units.
+const (
+	Mebibyte = 1 << 20
+	Gibibyte = 1 << 30
+)
 
 // occupancy judges cards and instances by who holds them and who is on them.
 type occupancy struct {
@@ -17,6 +20,8 @@ type occupancy struct {
 	holders map[string][]Holder
 	owners  map[string]string // by job
 	before  map[string]Unit   // as in the previous reading, by UUID
+	// unplaced is a job that may hold any card, or "".
+	unplaced string
 }
 
 // Unit is what a job can be granted: a whole card, or a MIG instance.
@@ -42,7 +47,7 @@ func (c *Card) Units() []Unit {
 }
 
 func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupancy {
-	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]Unit{}}
+	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]Unit{}, ""}
 	kinds := map[string]string{}
 	for i := range cards {
 		for _, u := range cards[i].Units() {
@@ -51,6 +56,9 @@ func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupa
 	}
 	for _, job := range jobs {
 		o.owners[job.ID] = job.Info.Owner
+		if job.Unplaced {
+			o.unplaced = cmp.Or(o.unplaced, job.ID)
+		}
 		if g := job.Grant; g != nil {
 			held := map[string]int{}
 			for _, uuid := range g.Devices {
@@ -117,6 +125,8 @@ func (o occupancy) standing(u Unit) Standing {
 		s.State, s.Reason = Busy, stranger
 	case job != "":
 		s.State, s.Reason = InJob, "in use by job "+job
+	case o.unplaced != "":
+		s.State, s.Reason = Busy, "job "+o.unplaced+" may hold it, since it started before cards were assigned"
 	}
 	return s
 }

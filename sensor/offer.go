@@ -101,8 +101,9 @@ func (s *Snapshot) offerSlices(o *Offer) {
 		}
 	}
 	if o.ShareBytes > 0 || slices.ContainsFunc(s.Cards, func(c Card) bool { return c.Shareable && c.State == InJob }) {
-		// The host's capacity may include a card that has failed since, and the quota needs this to be no less.
-		o.ShareTotal = s.capacity().ShareTotal + uint64(s.Count(Failed))*largest
+		// The host's capacity may be from before a card was lost, and the quota needs this to be no less.
+		lost := s.Select(func(c *Card) bool { return c.Memory == nil || c.MIG && c.State == Failed && len(c.Instances) == 0 })
+		o.ShareTotal = s.capacity().ShareTotal + uint64(len(lost))*largest
 	}
 }
 
@@ -116,16 +117,31 @@ func (c *Card) LargestFreeInstance() (bytes uint64) {
 	return bytes
 }
 
-// capacity is the same whatever runs on the host, so that it can be written into the scheduler's books.
-func (s *Snapshot) capacity() *Offer {
-	working := s.Select(func(c *Card) bool { return c.State != Failed })
-	whole := s.Select(func(c *Card) bool { return c.State != Failed && !c.MIG })
-	o := &Offer{Cards: len(whole), ByModel: s.countModels(whole), ByProfile: s.noInstances(), Figures: Largest(working)}
-	o.FreeMemory = o.Memory
-	if alike(working) {
-		o.Models = models(working)
+// installed returns the cards, with a neighbour in the place of one that cannot be read: one of its model, or if all are alike, any.
+func (s *Snapshot) installed() (cards []*Card) {
+	readable := s.Select(func(c *Card) bool { return c.Memory != nil })
+	for i := range s.Cards {
+		c := &s.Cards[i]
+		if at := slices.IndexFunc(readable, func(like *Card) bool {
+			return c.Model == like.Model && c.MIG == like.MIG || c.Model == "" && alike(readable)
+		}); c.Memory == nil && c.State == Failed && at >= 0 {
+			c = readable[at]
+		}
+		cards = append(cards, c)
 	}
-	for _, c := range working {
+	return cards
+}
+
+// capacity is the same whatever runs on the host and whichever cards have failed, so that it can be written into the scheduler's books.
+func (s *Snapshot) capacity() *Offer {
+	cards := s.installed()
+	whole := slices.DeleteFunc(slices.Clone(cards), func(c *Card) bool { return c.MIG })
+	o := &Offer{Cards: len(whole), ByModel: s.countModels(whole), ByProfile: s.noInstances(), Figures: Largest(cards)}
+	o.FreeMemory = o.Memory
+	if alike(cards) {
+		o.Models = models(cards)
+	}
+	for _, c := range cards {
 		if c.Shareable {
 			o.ShareTotal += c.Memory.Total
 		}

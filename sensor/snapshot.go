@@ -75,7 +75,7 @@ type Snapshot struct {
 	Excluded []string `json:",omitempty"` // bus ids, remembered for when the driver cannot name them
 	Profiles []string `json:",omitempty"` // of all MIG instances seen, as in their complexes' names
 	Offer    Offer
-	Capacity *Offer `json:",omitempty"` // what the working cards would offer if all were free
+	Capacity *Offer `json:",omitempty"` // what the cards would offer if all were well and free
 }
 
 // Decide applies the rules. The previous snapshot, which may be nil, tells which cards there

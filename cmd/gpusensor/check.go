@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/format"
 )
 
@@ -22,7 +23,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if printVersion {
-				fmt.Println("gpusensor version", release())
+				fmt.Println("gpusensor version", config.Version())
 				return nil
 			}
 			if cmd.Flags().Changed("warn-temp") {

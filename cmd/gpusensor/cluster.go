@@ -45,6 +45,9 @@ func (a *app) clusterCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := readLimits(cell, hosts); err != nil {
+				warn("the queues' own limits and the reservations may be left out: " + err.Error())
+			}
 			return f.print(hosts)
 		},
 	}
@@ -54,6 +57,23 @@ func (a *app) clusterCommand() *cobra.Command {
 	addChoice(cmd, &f.by, "by", "what a row is for", "gpu", "host")
 	addChoice(cmd, &f.layout, "format", "what to print", "table", "json")
 	return cmd
+}
+
+func readLimits(cell *sge.Cell, hosts []cluster.Host) error {
+	var withCards []*cluster.Host
+	for i := range hosts {
+		if len(hosts[i].Cards) > 0 {
+			withCards = append(withCards, &hosts[i])
+		}
+	}
+	if len(withCards) == 0 {
+		return nil
+	}
+	complexes, err := cell.Complexes()
+	if err == nil {
+		_, err = cluster.ReadLimits(cell, complexes, withCards, sge.NoJobs...)
+	}
+	return err
 }
 
 func (f clusterFlags) print(hosts []cluster.Host) error {

@@ -16,9 +16,10 @@ import (
 
 func (a *app) condorCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "condor",
-		Short: "The same sensor for HTCondor",
-		Args:  cobra.NoArgs,
+		Use:              "condor",
+		Short:            "The same sensor for HTCondor",
+		PersistentPreRun: func(*cobra.Command, []string) { a.running, a.condor = true, true },
+		Args:             cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return misuse(errors.New("name a command: discover, monitor or config"))
 		},

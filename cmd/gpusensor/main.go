@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -17,9 +16,6 @@ import (
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format"
 )
-
-// version is set by the Makefile.
-var version string
 
 const (
 	statusFailed = 1
@@ -39,10 +35,15 @@ func misuse(cause error) error { return usageError{cause} }
 // app holds what all commands share.
 type app struct {
 	configFlag string
+	condor     bool // the command is one of HTCondor's
 	running    bool // the command line has been accepted
 }
 
-func (a *app) source() config.Source { return config.Named(a.configFlag) }
+func (a *app) source() config.Source {
+	src := config.Named(a.configFlag)
+	src.Condor = a.condor
+	return src
+}
 
 func (a *app) host() (*local.Host, error) { return local.Open(a.source()) }
 
@@ -68,7 +69,7 @@ Settings come from the first of --config, $GPUSENSOR_CONFIG, /etc/gpusensor.toml
 $SGE_ROOT/$SGE_CELL/common/gpusensor.toml. None is needed.
 
 The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check and shepherd.`,
-		Version:           release(),
+		Version:           config.Version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,
@@ -81,13 +82,6 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 		a.setupCommand(), a.doctorCommand(), a.manageCommand(), a.clusterCommand(), a.whyCommand(),
 		a.envCommand(), a.jsvCommand(), a.shepherdCommand(), a.condorCommand())
 	return root
-}
-
-func release() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-		return info.Main.Version
-	}
-	return version
 }
 
 // finish reports an error in the way that the command's caller expects, and returns the exit status.

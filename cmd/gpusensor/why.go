@@ -26,14 +26,15 @@ func (a *app) whyCommand() *cobra.Command {
 	var requests []string
 	var pe string
 	cmd := &cobra.Command{
-		Use:   "why ID | -l REQUEST",
+		Use:   "why [ID | -l REQUEST]",
 		Short: "Say why a GPU job waits, or would",
 		Long: `Why says whether a request can ever be met in this cell, and if so what it waits for. If not, it gives the
-nearest one that can. Any user may run it, on a submit or an admin host.`,
+nearest one that can. With no argument it gives a line for each of your waiting GPU jobs.
+Any user may run it, on a submit or an admin host.`,
 		Example: "  gpusensor why 4711\n  gpusensor why -l gpu=2,gpu.a100=2\n  gpusensor why -l gpu_per_slot=1 --pe 'mpi 16'",
 		Args: func(_ *cobra.Command, args []string) error {
 			switch {
-			case len(args) > 1, len(args) == 1 && len(requests)+len(pe) > 0, len(args)+len(requests) == 0:
+			case len(args) > 1, len(args) == 1 && len(requests)+len(pe) > 0, len(requests) == 0 && pe != "":
 				return errors.New("name one job, or give a request with -l")
 			case len(args) == 1 && !jobID.MatchString(args[0]):
 				return fmt.Errorf("%.100q is not a job's number", args[0])
@@ -50,12 +51,15 @@ nearest one that can. Any user may run it, on a submit or an admin host.`,
 				return err
 			}
 			var lines []string
-			if len(args) == 1 {
+			switch {
+			case len(args) == 1:
 				if folder, err := a.records(); err == nil {
 					cell.Actions, _ = folder.Actions("", time.Now().AddDate(0, -1, 0)) // the explanation does without them
 				}
 				lines, err = cell.ExplainJob(jobID.FindStringSubmatch(args[0])[1])
-			} else {
+			case len(requests) == 0:
+				lines, err = cell.ExplainAll(userName(os.Getuid()))
+			default:
 				job := sge.Job{Owner: userName(os.Getuid()), Resources: cell.Complexes.Requests(strings.Join(requests, ","))}
 				if match := peOption.FindStringSubmatch(pe); match != nil {
 					job.PE = match[1]

@@ -21,7 +21,7 @@ const (
 	mostInstances = 64
 )
 
-// describeCards writes the cards that are alike together: 0+1:a100:BYTES:CC:TFLOPS:GB/S:SCORE:MODE.
+// describeCards writes the cards that are alike together: 0+1:a100:BYTES:CC:TFLOPS:GB/S:SCORE:MODE:SOLD.
 // In MIG mode each profile follows as /1g.10gb@BYTESxCOUNT. A card that cannot be read has only its model.
 func describeCards(s *sensor.Snapshot) string {
 	var kinds, indices []string
@@ -52,7 +52,9 @@ func describeCard(c *sensor.Card) string {
 			mode += fmt.Sprintf("/%s@%dx%d", p.Name, p.Bytes, p.Total)
 		}
 	}
-	return strings.Join([]string{c.Model, render.Decimal(f.Memory), render.Decimal(f.Capability), render.Decimal(f.TFlops), render.Decimal(f.Bandwidth), render.Decimal(f.Score), mode}, ":")
+	return strings.Join([]string{
+		c.Model, render.MemTotal(c), render.Decimal(f.Capability), render.Decimal(f.TFlops), render.Decimal(f.Bandwidth), render.Decimal(f.Score), mode, render.Decimal(f.Memory),
+	}, ":")
 }
 
 // Profile counts a card's MIG instances of one kind.
@@ -123,13 +125,14 @@ func parseCard(index int, fields []string) sensor.Card {
 	if len(fields) < 7 {
 		return c
 	}
+	fields = append(fields, fields[1]) // a host that has yet to be upgraded takes gpu_mem for the exact size
 	figure := func(field int) *float64 {
 		if x, err := strconv.ParseFloat(fields[field], 64); err == nil && x >= 0 && x < 1<<62 {
 			return &x
 		}
 		return nil
 	}
-	c.Reported = &sensor.Figures{Memory: figure(1), FreeMemory: figure(1), Capability: figure(2), TFlops: figure(3), Bandwidth: figure(4), Score: figure(5)}
+	c.Reported = &sensor.Figures{Memory: figure(7), FreeMemory: figure(1), Capability: figure(2), TFlops: figure(3), Bandwidth: figure(4), Score: figure(5)}
 	c.Score, c.State = figure(5), sensor.Free
 	if figure(1) == nil { // as where the card uses the system's memory
 		return c

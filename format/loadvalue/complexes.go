@@ -19,6 +19,14 @@ type Complex struct {
 	Always, Legacy bool
 }
 
+// Descriptions are the values that say what kind of card or driver a host has, as a site may do by hand.
+var Descriptions = []string{"gpu_model", "gpu_mem", "gpu_mem_free", "gpu_cc", "gpu_tflops", "gpu_mem_bw", "gpu_score", CUDAName, "gpu_driver"}
+
+// MayOmit reports whether a host can leave the value to the site. gpusensor's own commands need the others.
+func (c Complex) MayOmit() bool {
+	return c.Consumable || slices.Contains(Descriptions, c.Name) || c.Legacy && General(c.Name) == c.Name
+}
+
 // Columns returns the definition in the eight columns of qconf -sc. The name is its own shortcut.
 func (c Complex) Columns() []string {
 	requestable, consumable, fallback := "YES", "NO", "0"

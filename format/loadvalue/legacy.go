@@ -39,8 +39,8 @@ var legacy = map[string][]value{
 		{name: "gpu.cuda.N.util", kind: integer, relop: "<=", card: func(c *sensor.Card) string { return render.Rounded(c.Util) }, unit: "%", meaning: "`gpu.N.util`, rounded."},
 	},
 	"cuda": {
-		{name: "cuda.count", kind: integer, relop: "<=", host: workingCards, unit: "cards", meaning: "Cards that are neither failed, drained nor unknown."},
-		{name: "cuda.error", kind: integer, relop: ">=", host: cudaError, meaning: "0 when `gpu_status` is `ok`, 100 for `no_gpu`, 35 for `no_driver`, 803 for `driver_mismatch`, else 999."},
+		{name: "cuda.count", kind: integer, relop: "<=", fixed: cardCount, host: workingCards, unit: "cards", meaning: "Cards that are neither failed, drained nor unknown."},
+		{name: "cuda.error", kind: integer, relop: ">=", fixed: zero, host: cudaError, meaning: "0 when `gpu_status` is `ok`, 100 for `no_gpu`, 35 for `no_driver`, 803 for `driver_mismatch`, else 999."},
 		{name: "cuda.strerror", kind: restring, relop: "==", host: cudaErrorText, meaning: "`no error`, or `gpu_status`."},
 		{name: "cuda.N.name", kind: restring, relop: "==", card: deviceName, meaning: "The device name."},
 		{name: "cuda.N.major", kind: integer, relop: "<=", card: capabilityPart(func(c sensor.Capability) int { return c.Major }), meaning: "Compute capability, major."},

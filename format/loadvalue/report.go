@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
 	"gpusensor/sensor/alloc"
 )
@@ -21,7 +22,12 @@ const (
 	UnfencedName  = "gpu_unfenced"
 	RecordsName   = "gpu_records"
 	OrdersName    = "gpu_orders"
+	BinaryName    = "gpu_binary"
+	LoginName     = "gpu_login"
 )
+
+// Replaced is the value of BinaryName once the sensor's binary is no longer the one on disk.
+const Replaced = "replaced"
 
 // None stands for an empty text. A value that is left out instead can stay in qmaster for good.
 const None = "none"
@@ -40,6 +46,8 @@ type Notes struct {
 	Unfenced  string   // why jobs are not fenced, though they should be
 	Records   string   // whether job records reach records_dir, or why not
 	Orders    []string // a receipt for each of the orders that the sensor follows
+	Binary    string   // its version, or Replaced
+	Login     string   // the login script that gives sessions their cards
 }
 
 // Options choose the names in a report.
@@ -48,6 +56,7 @@ type Options struct {
 	Consumable string // the name of the card count; empty leaves it out
 	PerDevice  bool
 	Legacy     []string // of LegacySets
+	Omit       []string // the names that the site keeps for itself on this host
 	Notes      *Notes   // nil unless a scheduler has started the sensor
 	// Classic is for a cell with classic spooling. Its qmaster stores load values as text, and loses its
 	// hosts at a restart if one has an equals sign, so a colon stands in.
@@ -84,7 +93,7 @@ func (o Options) table() []value {
 func Report(s *sensor.Snapshot, o Options) []byte {
 	out := append(make([]byte, 0, 1024+512*len(s.Cards)), "begin\n"...)
 	line := func(text string, name ...string) {
-		if text == "" || len(text) > maxValueLength {
+		if text == "" || len(text) > maxValueLength || slices.Contains(o.Omit, name[0]) {
 			return
 		}
 		if o.Classic {
@@ -98,9 +107,13 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 	}
 
 	table, book := o.table(), alloc.NewBook(s)
+	complete := o.Notes != nil && s.Status != sensor.NoGPU
 	for _, v := range table {
+		if !complete {
+			v.unknown = ""
+		}
 		switch {
-		case len(s.Cards) == 0 && v.internal():
+		case len(s.Cards) == 0 && v.internal() && !complete:
 		case v.name == bookProfileName:
 			for _, profile := range slices.Sorted(maps.Keys(s.Offer.ByProfile)) {
 				line(strconv.Itoa(book.Instances[profile]), BookProfile(profile))
@@ -110,11 +123,11 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 		case v.counts != nil:
 			v.eachCount(&s.Offer, func(name, text string) { line(text, name) })
 		case v.name == CapacityName:
-			line(capacity(s, table), v.name)
+			line(cmp.Or(capacity(s, table), v.unknown), v.name)
 		case v.offer != nil:
 			line(v.offer(&s.Offer), v.name)
 		case v.host != nil:
-			line(v.host(s), v.name)
+			line(cmp.Or(v.host(s), v.unknown), v.name)
 		}
 	}
 	if n := o.Notes; n != nil {
@@ -122,6 +135,8 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 		line(cmp.Or(sentence(n.Unfenced), None), UnfencedName)
 		line(cmp.Or(sentence(n.Records), None), RecordsName)
 		line(cmp.Or(joinWithin(n.Orders, "+"), None), OrdersName)
+		line(cmp.Or(render.Word(n.Binary), None), BinaryName)
+		line(cmp.Or(render.Word(n.Login), None), LoginName)
 	}
 	line(cmp.Or(misfits(s), None), MisfitsName)
 	for i := range s.Cards {
@@ -139,7 +154,7 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 // CapacityNames returns the names in gpu_capacity, with <model> and <profile> as they stand.
 func CapacityNames(o Options) (names []string) {
 	for _, v := range o.table() {
-		if v.counts != nil || v.offer != nil || v.ceiling != nil {
+		if v.counts != nil || v.offer != nil || v.fixed != nil {
 			names = append(names, v.name)
 		}
 	}
@@ -164,8 +179,8 @@ func capacity(s *sensor.Snapshot, table []value) string {
 			v.eachCount(s.Capacity, add)
 		case v.offer != nil:
 			add(v.name, v.offer(s.Capacity))
-		case v.ceiling != nil:
-			add(v.name, v.ceiling(s))
+		case v.fixed != nil:
+			add(v.name, v.fixed(s))
 		}
 	}
 	return joinWithin(pairs, ";")

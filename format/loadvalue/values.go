@@ -18,6 +18,7 @@ const (
 	double   = "DOUBLE"
 	memory   = "MEMORY"
 	restring = "RESTRING"
+	cstring  = "CSTRING"
 )
 
 // value describes a load value. At most one of its readers is set; they return "" for unknown.
@@ -33,8 +34,10 @@ type value struct {
 	offer func(*sensor.Offer) string
 	// counts is the same for a value whose name ends in a <word>.
 	counts func(*sensor.Offer) map[string]int
-	// ceiling, beside host, gives the most that the value can be.
-	ceiling func(*sensor.Snapshot) string
+	// fixed, beside host, gives a value for complex_values that any report can only make stricter. qsub -w e goes by that alone.
+	fixed func(*sensor.Snapshot) string
+	// unknown is sent in place of nothing by a host that may have cards. execd can lose for good a value that goes and comes back.
+	unknown string
 	book    func(*alloc.Book) string
 }
 
@@ -50,6 +53,9 @@ const (
 // PerSlotName is the count of cards that is booked for each slot, and so on each host of a parallel job.
 const PerSlotName = "gpu_per_slot"
 
+// CUDAName is the newest CUDA that a host's driver runs.
+const CUDAName = "gpu_cuda"
+
 // ShareName is the consumable by which a job asks for a slice by its size.
 const ShareName = "gpu_share"
 
@@ -63,7 +69,20 @@ func offerCount(o *sensor.Offer) string { return strconv.Itoa(o.Cards) }
 func shareTotal(o *sensor.Offer) string { return strconv.FormatUint(o.ShareTotal, 10) }
 
 func cardCount(s *sensor.Snapshot) string { return strconv.Itoa(len(s.Cards)) }
-func hasCards(s *sensor.Snapshot) string  { return strconv.Itoa(min(1, len(s.Cards))) }
+func zero(*sensor.Snapshot) string        { return "0" }
+
+// zeroIfMeasured leaves out a host whose cards are all in MIG mode, which would pass for idle.
+func zeroIfMeasured(s *sensor.Snapshot) string {
+	if s.Capacity.Cards == 0 {
+		return ""
+	}
+	return "0"
+}
+
+// anyCUDA leaves the limit to the report, which follows the driver.
+func anyCUDA(*sensor.Snapshot) string { return "99" }
+
+func hasCards(s *sensor.Snapshot) string { return strconv.Itoa(min(1, len(s.Cards))) }
 
 var values = []value{
 	{
@@ -87,26 +106,26 @@ var values = []value{
 		unit: "bytes", meaning: "The memory of all MIG instances and, with `share`, of all cards; 0 while no slice can be had. The [quota](assignment.md#one-book) holds each job to what fits.",
 	},
 	{
-		name: "gpu_total", kind: integer, relop: "<=", always: true, host: cardCount, ceiling: cardCount,
+		name: "gpu_total", kind: integer, relop: "<=", always: true, host: cardCount, fixed: cardCount,
 		unit: "cards", meaning: "All cards, failed and missing ones too.",
 	},
 	{
 		name: "gpu_free", kind: integer, relop: "<=", always: true,
-		host:    func(s *sensor.Snapshot) string { return strconv.Itoa(s.Count(sensor.Free)) },
-		ceiling: func(s *sensor.Snapshot) string { return offerCount(s.Capacity) },
-		unit:    "cards", meaning: "Cards that are `free`.",
+		host:  func(s *sensor.Snapshot) string { return strconv.Itoa(s.Count(sensor.Free)) },
+		fixed: func(s *sensor.Snapshot) string { return offerCount(s.Capacity) },
+		unit:  "cards", meaning: "Cards that are `free`.",
 	},
 	{
-		name: "gpu_host", kind: integer, relop: "<=", always: true, host: hasCards, ceiling: hasCards,
+		name: "gpu_host", kind: integer, relop: "<=", always: true, host: hasCards, fixed: hasCards,
 		meaning: "1 if the host has cards, else 0.",
 	},
 	{
-		name: "gpu_failed", kind: integer, relop: ">=", always: true,
+		name: "gpu_failed", kind: integer, relop: ">=", always: true, fixed: zero,
 		host: func(s *sensor.Snapshot) string { return strconv.Itoa(s.Count(sensor.Failed)) },
 		unit: "cards", meaning: "Cards that are `failed`.",
 	},
 	{
-		name: "gpu_idle", kind: integer, relop: ">=", host: func(s *sensor.Snapshot) string { return render.Whole(render.IdleCards(s)) },
+		name: "gpu_idle", kind: integer, relop: ">=", fixed: zero, host: func(s *sensor.Snapshot) string { return render.Whole(render.IdleCards(s)) },
 		unit: "cards", meaning: "Cards on which every job has been [idle](usage.md#idle-cards) for `idle_after`.",
 	},
 	{
@@ -115,12 +134,12 @@ var values = []value{
 		meaning: "`ok`, `degraded`, `no_gpu`, `no_driver`, `driver_mismatch`, `hung`, `crashed`, `starting`, `paused` or `bad_config`.",
 	},
 	{
-		name: "gpu_util", kind: double, relop: ">=",
+		name: "gpu_util", kind: double, relop: ">=", fixed: zeroIfMeasured,
 		host: meanOf(func(c *sensor.Card) *float64 { return c.Util }),
 		unit: "%", meaning: "Time in which a kernel ran, over `window`; the mean of the cards that report it.",
 	},
 	{
-		name: "gpu_mem_util", kind: double, relop: ">=",
+		name: "gpu_mem_util", kind: double, relop: ">=", fixed: zeroIfMeasured,
 		host: meanOf(func(c *sensor.Card) *float64 { return c.MemUtil }),
 		unit: "%", meaning: "Time in which memory was read or written, likewise.",
 	},
@@ -130,14 +149,14 @@ var values = []value{
 		unit:  "bytes", meaning: "The most free memory on one working card.",
 	},
 	{
-		name: "gpu_model", kind: restring, relop: "==",
+		name: "gpu_model", kind: cstring, relop: "==",
 		offer:   func(o *sensor.Offer) string { return joinWithin(o.Models, "+") },
-		meaning: "The offer's models, sorted and joined by `+`.",
+		meaning: "The offer's models, sorted and joined by `+`. A request matches in any letter case.",
 	},
 	{
 		name: "gpu_mem", kind: memory, relop: "<=",
 		offer: func(o *sensor.Offer) string { return render.Decimal(o.Memory) },
-		unit:  "bytes", meaning: "The offer's largest memory.",
+		unit:  "bytes", meaning: "The offer's largest memory, as the card is sold: rounded up to a whole GiB, with the sixteenth that ECC takes of GDDR5 and GDDR6.",
 	},
 	{
 		name: "gpu_cc", kind: double, relop: "<=",
@@ -165,11 +184,11 @@ var values = []value{
 		meaning: "The offer's most powerful card, 0 if none: the site's `[score]`, else the square root of TFLOPS (of the kind in `score_by`) x GB/s, else the compute capability. Always under 5000.",
 	},
 	{
-		name: "gpu_cuda", kind: double, relop: "<=", host: cudaLevel, ceiling: cudaLevel,
+		name: CUDAName, kind: double, relop: "<=", host: cudaLevel, fixed: anyCUDA, unknown: "0",
 		meaning: "The newest CUDA that the driver runs. A minor version above 9 reads as 9.",
 	},
 	{
-		name: "gpu_driver", kind: restring, relop: "==",
+		name: "gpu_driver", kind: restring, relop: "==", unknown: None,
 		host:    func(s *sensor.Snapshot) string { return render.Word(s.Driver.Version) },
 		meaning: "The driver's version.",
 	},
@@ -178,11 +197,11 @@ var values = []value{
 		meaning: "The job for which the host [lets its cards run empty](manage.md#large-jobs), or `none`.",
 	},
 	{
-		name: CapacityName, kind: restring, relop: "==",
-		meaning: "The `complex_values` that suit the host's working cards, joined by `;`. `setup` and `doctor` read it. Under classic spooling it has `:` for `=`, as has every value: qmaster could not read that sign back.",
+		name: CapacityName, kind: restring, relop: "==", unknown: None,
+		meaning: "The `complex_values` that suit the host's cards, failed ones too, joined by `;`. `setup` and `doctor` read it. Under classic spooling it has `:` for `=`, as has every value: qmaster could not read that sign back.",
 	},
 	{
-		name: CardsName, kind: restring, relop: "==", host: describeCards,
+		name: CardsName, kind: restring, relop: "==", host: describeCards, unknown: None,
 		meaning: "What each card is, and its MIG instances. `cluster`, `why` and the JSV read it.",
 	},
 	{

@@ -24,8 +24,10 @@ type Need struct {
 	Least   sensor.Figures
 	// Named has the UUIDs of the cards that the scheduler has picked. Others stand in for those that are not free or do not suit.
 	Named []string
-	// Taken has the UUIDs of cards that look free, but that the scheduler has picked for a job with no grant.
+	// Taken has the UUIDs of cards and instances that are free, but are to stay so for an advance reservation.
 	Taken []string
+	// Strongest asks for the most powerful cards that suit, and not the weakest.
+	Strongest bool
 }
 
 // Empty reports whether the need is for no GPU.
@@ -33,6 +35,15 @@ func (need Need) Empty() bool { return need.Cards == 0 && !need.IsSlice() && len
 
 // IsSlice reports whether the need is for one slice.
 func (need Need) IsSlice() bool { return need.ShareBytes > 0 || need.Part > 0 }
+
+// ByModel reports whether each of the cards is booked by its model.
+func (need Need) ByModel() bool {
+	booked := 0
+	for _, n := range need.Booked {
+		booked += n
+	}
+	return need.Cards > 0 && booked >= need.Cards
+}
 
 // Suits reports whether a card is of the kind that the need wants, whatever its state.
 func (need Need) Suits(c *sensor.Card) bool {
@@ -42,7 +53,7 @@ func (need Need) Suits(c *sensor.Card) bool {
 // Choose picks what to grant so as to keep the most room for later jobs, or says why it cannot.
 func Choose(s *sensor.Snapshot, need Need) (sensor.Grant, error) {
 	suitable := s.Select(func(c *sensor.Card) bool { return need.Suits(c) && !slices.Contains(need.Taken, c.UUID) })
-	slices.SortStableFunc(suitable, weakerFirst)
+	slices.SortStableFunc(suitable, need.preferred)
 	switch {
 	case need.IsSlice():
 		return chooseSlice(suitable, need)
@@ -81,7 +92,10 @@ func Choose(s *sensor.Snapshot, need Need) (sensor.Grant, error) {
 	return grant, nil
 }
 
-func weakerFirst(a, b *sensor.Card) int {
+func (need Need) preferred(a, b *sensor.Card) int {
+	if need.Strongest {
+		a, b = b, a
+	}
 	score := func(c *sensor.Card) float64 { return *cmp.Or(c.Score, new(0.0)) }
 	return cmp.Or(cmp.Compare(score(a), score(b)), cmp.Compare(a.Size(), b.Size()))
 }
@@ -101,11 +115,11 @@ func (need Need) pickNamed(n int, cards []*sensor.Card) []*sensor.Card {
 	}
 	// The scheduler grants the first free id, so the last card is the least likely to be named next.
 	slices.Reverse(others)
-	slices.SortStableFunc(others, weakerFirst)
+	slices.SortStableFunc(others, need.preferred)
 	return append(named, others[:n-len(named)]...)
 }
 
-// pick takes n of the cards, which come weakest first: of one model if it can, and then the closest.
+// pick takes n of the cards, which come in the order of preference: of one model if it can, and then the closest.
 func pick(n int, cards []*sensor.Card) []*sensor.Card {
 	if n <= 0 {
 		return nil
@@ -149,7 +163,7 @@ func chooseSlice(suitable []*sensor.Card, need Need) (sensor.Grant, error) {
 			continue
 		}
 		for i := range c.Instances {
-			if in := &c.Instances[i]; need.Part == 0 && in.Grantable() && in.Holds() >= need.ShareBytes && (instance == nil || in.Size() < instance.Size()) {
+			if in := &c.Instances[i]; need.Part == 0 && in.Grantable() && !slices.Contains(need.Taken, in.UUID) && in.Holds() >= need.ShareBytes && (instance == nil || in.Size() < instance.Size()) {
 				instance = in
 			}
 		}
@@ -181,7 +195,7 @@ func chooseInstances(suitable []*sensor.Card, need Need) (sensor.Grant, error) {
 	grant, missing := sensor.Grant{Booked: need.Instances}, maps.Clone(need.Instances)
 	for _, c := range suitable {
 		for _, u := range c.Units() {
-			if c.MIG && u.Grantable() && missing[u.Kind] > 0 {
+			if c.MIG && u.Grantable() && !slices.Contains(need.Taken, u.UUID) && missing[u.Kind] > 0 {
 				missing[u.Kind]--
 				grant.Devices, grant.ShareBytes = append(grant.Devices, u.UUID), min(cmp.Or(grant.ShareBytes, u.Size()), u.Size())
 			}

@@ -32,6 +32,8 @@ func (k Keep) Met(s *sensor.Snapshot) bool {
 // Restrictions are what lowers an offer besides the cards.
 type Restrictions struct {
 	Keep *Keep
+	// KeptOnOffer says that the cards which Keep has gathered are ready for its job.
+	KeptOnOffer bool
 	// Refused holds the needs that were turned away a short while ago.
 	Refused []Need
 	// Trouble says why jobs cannot be admitted, if they cannot.
@@ -44,28 +46,28 @@ func Restrict(s *sensor.Snapshot, r Restrictions) *sensor.Snapshot {
 	o := &restricted.Offer
 	o.ByModel, o.ByProfile = maps.Clone(o.ByModel), maps.Clone(o.ByProfile)
 	if r.Keep != nil {
-		keep(s, o, *r.Keep)
+		keep(s, o, r.Keep.Job, r.KeptOnOffer)
 	}
 	for _, need := range r.Refused {
 		narrow(s, o, need)
 	}
 	if r.Trouble != "" {
 		withdraw(o)
-		restricted.Warning = cmp.Or(s.Warning, "no GPU is offered for a few scheduling runs: "+r.Trouble)
+		restricted.Warning = cmp.Or(s.Warning, "no GPU is offered for now: "+r.Trouble)
 	}
 	return &restricted
 }
 
 // keep withholds the free cards too until there are enough. The scheduler cannot reserve them, since it takes no share into account.
-func keep(s *sensor.Snapshot, o *sensor.Offer, k Keep) {
-	o.KeptFor, o.Part, o.ShareBytes = k.Job, 0, 0
+func keep(s *sensor.Snapshot, o *sensor.Offer, job string, onOffer bool) {
+	o.KeptFor, o.Part, o.ShareBytes = job, 0, 0
 	for i := range s.Cards {
 		o.ShareBytes = max(o.ShareBytes, s.Cards[i].LargestFreeInstance())
 	}
 	if o.ShareBytes == 0 {
 		o.ShareTotal = 0
 	}
-	if !k.Met(s) {
+	if !onOffer {
 		o.Cards = 0
 	}
 }

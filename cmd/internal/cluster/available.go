@@ -93,8 +93,8 @@ func (h *Host) available(only Filter) []Card {
 			return 0, obstacle
 		}
 		for _, name := range names {
-			if left, known := h.Number(name); known && int(left)-handed[name] < want {
-				want, short = max(int(left)-handed[name], 0), h.shortage(name, left)
+			if left, limit := h.left(name); left-float64(handed[name]) < float64(want) {
+				want, short = max(int(left)-handed[name], 0), limit
 			}
 		}
 		for _, name := range names {
@@ -136,10 +136,8 @@ func (h *Host) room(bytes uint64, state, obstacle string) uint64 {
 	if obstacle != "" || state == blocked {
 		return 0
 	}
-	if left, known := h.Number(loadvalue.ShareName); known {
-		return min(bytes, uint64(max(left, 0)))
-	}
-	return bytes
+	left, _ := h.left(loadvalue.ShareName)
+	return uint64(min(float64(bytes), max(left, 0)))
 }
 
 func (h *Host) shortage(name string, left float64) string {

@@ -35,7 +35,7 @@ func TestFreeIsWhatTheSchedulerWouldHandOut(t *testing.T) {
 		values = append(values, "gpu_status=ok", "gpu_total=2", "gpu_capacity=ngpus:2", "gpu.a100=2", "gpu_cards=0+1:a100:"+cards)
 		return strings.NewReplacer("</host>", queue, "'ngpus' dominance='hl'", "'ngpus' dominance='hc'").Replace(host(name, "0.1", values...))
 	}
-	const small, large = "40000000000:8:1:1:1:whole", "80000000000:8:1:1:1:whole"
+	const small, large = "40000000000:8:1:1:1:whole", "80000000000:8:1:1:1:whole:85899345920"
 	both := []string{"gpu.0.model=a100", "gpu.0.state=free", "gpu.1.model=a100", "gpu.1.state=free"}
 	hosts, err := Read(node("booked", small, append(both, "ngpus=1")...) +
 		node("keeps", small, append(both, "ngpus=2", "gpu_kept_for=7")...) +
@@ -54,7 +54,7 @@ func TestFreeIsWhatTheSchedulerWouldHandOut(t *testing.T) {
 	var table strings.Builder
 	require.NoError(t, ListFree(hosts, Filter{}).WriteTable(&table))
 	require.Equal(t, `WHAT  MEMORY    FREE  MOST ON ONE HOST  ASK FOR ONE WITH                        HOSTS
-a100  74.5 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1,gpu_mem=80g  terse
+a100  74.5 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1,gpu_mem=80G  terse
 a100  37.3 GiB  1     1                 qsub -l ngpus=1,gpu.a100=1              booked
 `, table.String())
 	require.Len(t, ListHosts(hosts, Filter{}, true).Rows, 2)

@@ -47,7 +47,7 @@ func ListFree(hosts []Host, only Filter) Free {
 	for _, h := range hosts {
 		for _, c := range h.Hardware {
 			if c.Memory != nil {
-				smallest[c.Model] = min(cmp.Or(smallest[c.Model], c.Memory.Total), c.Memory.Total)
+				smallest[c.Model] = min(cmp.Or(smallest[c.Model], soldSize(c)), soldSize(c))
 			}
 		}
 	}
@@ -64,6 +64,11 @@ func ListFree(hosts []Host, only Filter) Free {
 	return f
 }
 
+// soldSize returns a card's gpu_mem in GiB.
+func soldSize(c sensor.Card) uint64 {
+	return uint64(*cmp.Or(c.Figures().Memory, new(0.0))) / sensor.Gibibyte
+}
+
 // availableByModel judges each model apart, since a count that is short can be spent on any of them.
 func (h *Host) availableByModel() (cards []Card) {
 	all := h.available(Filter{})
@@ -78,22 +83,22 @@ func (h *Host) availableByModel() (cards []Card) {
 	return cards
 }
 
-// offers returns what can be had of a card. smallest is the least memory of its model in the cell.
+// offers returns what can be had of a card. smallest is the least soldSize of its model in the cell.
 func (h *Host) offers(c Card, smallest uint64) (offers []Offer) {
 	known := *cmp.Or(h.hardware(c), new(sensor.Card))
 	if c.State == free {
 		o := Offer{Kind: kindCard, Model: c.Model, Free: 1}
 		var requests []string
 		for _, name := range []string{h.consumable(), "gpu." + c.Model} {
-			if h.Values.Get(name) != "" {
+			if h.Values.Get(name) != "" || name != "" && name == h.consumable() {
 				requests = append(requests, name+"=1")
 			}
 		}
 		if known.Memory != nil {
 			o.MemoryBytes = known.Memory.Total
 		}
-		if o.MemoryBytes/1e9 > smallest/1e9 {
-			requests = append(requests, fmt.Sprintf("gpu_mem=%dg", o.MemoryBytes/1e9))
+		if soldSize(known) > smallest {
+			requests = append(requests, fmt.Sprintf("gpu_mem=%dG", soldSize(known)))
 		}
 		o.Request = strings.Join(requests, ",")
 		offers = append(offers, o)
@@ -106,8 +111,8 @@ func (h *Host) offers(c Card, smallest uint64) (offers []Offer) {
 		}
 		offers = append(offers, o)
 	}
-	if room := *cmp.Or(c.RoomBytes, new(uint64)); room >= gibibyte {
-		offers = append(offers, Offer{Kind: kindShare, Model: c.Model, MemoryBytes: room, Free: 1, Request: fmt.Sprintf("%s=%dG", loadvalue.ShareName, room/gibibyte)})
+	if room := *cmp.Or(c.RoomBytes, new(uint64)); room >= sensor.Gibibyte {
+		offers = append(offers, Offer{Kind: kindShare, Model: c.Model, MemoryBytes: room, Free: 1, Request: fmt.Sprintf("%s=%dG", loadvalue.ShareName, room/sensor.Gibibyte)})
 	}
 	return slices.DeleteFunc(offers, func(o Offer) bool { return o.Free == 0 })
 }

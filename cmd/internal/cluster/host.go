@@ -47,6 +47,7 @@ type Host struct {
 	Status   string
 	Cards    []Card        // as the sensor judges them
 	Hardware []sensor.Card // as loadvalue.ParseCards gives them
+	Reserved []Reserved    // from ReadLimits
 }
 
 // Read parses the output of qhost -F -q -xml.

@@ -12,9 +12,8 @@ import (
 
 	"gpusensor/format"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
 )
-
-const gibibyte = 1 << 30
 
 // WriteTable prints a row for each card, and then the totals.
 func (inv Inventory) WriteTable(w io.Writer) error {
@@ -46,7 +45,7 @@ func gibibytes(bytes *uint64) string {
 	if bytes == nil {
 		return "-"
 	}
-	return fmt.Sprintf("%.1f GiB", float64(*bytes)/gibibyte)
+	return fmt.Sprintf("%.1f GiB", float64(*bytes)/sensor.Gibibyte)
 }
 
 func counts(byName map[string]int) string {

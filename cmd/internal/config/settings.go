@@ -45,8 +45,12 @@ type Settings struct {
 	Report loadvalue.Options
 }
 
-// Run returns run_dir.
-func (s Settings) Run() safefs.Dir { return safefs.Dir{Path: s.RunDir, Trust: s.Trust} }
+// Run returns run_dir. Outside a cell it may be HTCondor's, since that is how root sets a host up for HTCondor.
+func (s Settings) Run() safefs.Dir {
+	trust := s.Trust
+	trust.Condor = trust.Condor || trust.Common == ""
+	return safefs.Dir{Path: s.RunDir, Trust: trust}
+}
 
 // State returns state_dir.
 func (s Settings) State() safefs.Dir { return safefs.Dir{Path: s.StateDir, Trust: s.Trust} }
@@ -75,6 +79,7 @@ type Source struct {
 	Path   string // a file that must exist; if empty, the usual places are searched
 	Host   string // the name that [hosts] sections match; if empty, this host's
 	Common string // the cell's common directory; if empty, the one in the environment
+	Condor bool   // the host's sensor is HTCondor's
 }
 
 // Named returns the source given by the --config flag, or else by the environment.
@@ -88,7 +93,7 @@ func Named(flag string) Source {
 // Defaults returns the settings that hold with no file.
 func (src Source) Defaults() Settings {
 	return Settings{
-		Blank: true, Trust: safefs.Trust{Common: cmp.Or(src.Common, CommonDir())},
+		Blank: true, Trust: safefs.Trust{Common: cmp.Or(src.Common, CommonDir()), Condor: src.Condor},
 		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second, IdleAfter: 30 * time.Minute,
 		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
 		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
@@ -135,18 +140,6 @@ func (src Source) paths() []string {
 		return []string{systemFile, filepath.Join(common, "gpusensor.toml")}
 	}
 	return []string{systemFile}
-}
-
-// CommonDir returns $SGE_ROOT/$SGE_CELL/common, or nothing outside a cell.
-func CommonDir() string {
-	root, cell := os.Getenv("SGE_ROOT"), os.Getenv("SGE_CELL")
-	if root == "" {
-		return ""
-	}
-	if cell == "" {
-		cell = "default"
-	}
-	return filepath.Join(root, cell, "common")
 }
 
 var hostName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)

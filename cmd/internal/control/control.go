@@ -21,8 +21,11 @@ const (
 	fileName = "sensor.sock"
 )
 
-// ClearTime is how long a job's admission may wait for a finished job's processes to leave a card.
-const ClearTime = 5 * time.Second
+// A job's admission may wait ClearTime for a finished job's processes to leave a card, and GuestTime for the jobs of a subordinate queue.
+const (
+	ClearTime = 5 * time.Second
+	GuestTime = 3 * time.Minute
+)
 
 // Kind says what a request is for.
 type Kind string

@@ -3,6 +3,7 @@ package daemon
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"gpusensor/cmd/internal/control"
 	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge/spool"
+	"gpusensor/sensor"
 )
 
 // gatherTime is how long, on a mixed host, a job that any card would do for waits for the others of its scheduling run.
@@ -48,6 +50,7 @@ func (l *loop) handleJob(call control.Call) {
 		}
 		call.Answer(control.Reply{})
 	default:
+		l.followPolicy() // setup may have given the host its hook just now
 		l.jobs.waiting = append(l.jobs.waiting, admission{Call: call, task: task})
 		l.askForReading()
 	}
@@ -68,9 +71,9 @@ func (l *loop) admit(settles func(control.Call) bool) (answers []answer) {
 	}
 	for _, a := range l.jobs.waiting {
 		var err error
-		a.request, err = request.Interpret(*a.Job, l.settings, l.snapshot.Offer)
+		a.request, err = request.On(l.snapshot, *a.Job, l.settings)
 		switch {
-		case !settles(a.Call), err == nil && l.letsOthersFirst(a):
+		case !settles(a.Call), err == nil && !a.request.Empty() && (l.awaitsReservations(a) || l.earlier.asking() || l.letsOthersFirst(a)):
 			waiting = append(waiting, a)
 		case l.settings.Policy.Problem != "":
 			l.noteTrouble(l.settings.Policy.Problem)
@@ -92,13 +95,18 @@ func (l *loop) admit(settles func(control.Call) bool) (answers []answer) {
 		}
 	}
 	if l.jobs.waiting = waiting; len(waiting) > 0 {
-		l.jobs.retry = time.After(retryTime)
+		// One that has waited long waits for guests, whose end wakes the loop anyway.
+		l.jobs.retry = time.After(min(max(l.now().Sub(slices.MaxFunc(waiting, arrivesBefore).Arrived)/20, retryTime), time.Second))
 	}
 	return answers
 }
 
+func arrivesBefore(a, b admission) int { return a.Arrived.Compare(b.Arrived) }
+
 func (l *loop) letsOthersFirst(a admission) bool {
-	return a.rank() > 0 && len(l.snapshot.Offer.Models) > 1 && l.now().Sub(a.Arrived) < gatherTime
+	waited := l.now().Sub(a.Arrived)
+	// One that has come meanwhile may still wait for qmaster.
+	return a.rank() > 0 && len(l.snapshot.Offer.Models) > 1 && (waited < gatherTime || l.reservations.asking && waited < 10*gatherTime)
 }
 
 // grant reports whether its reply is final, or the job had better wait for another reading.
@@ -107,20 +115,15 @@ func (l *loop) grant(a admission) (reply control.Reply, final bool) {
 	if g, _ := a.task.Granted(); g != nil && len(g.Devices) > 0 {
 		return control.Reply{Granted: true}, true
 	}
-	settings := l.settings
-	settings.Fence = l.fenced()
-	a.request.Named, a.request.Taken = namedCards(a.Job.IDs, l.snapshot), namedCards(a.Job.TakenIDs, l.snapshot)
-	g, err := newGrant(*a.Job, a.request.Need, l.snapshot, settings)
-	if err == nil {
-		err = a.task.Grant(g)
-	}
+	a.request.Named, a.request.Taken, a.request.Strongest = namedCards(a.Job.IDs, l.snapshot), l.reserved(a), l.cell.policy.Strongest
+	err := l.storeGrant(a)
 	switch unmet, isUnmet := errors.AsType[unmetError](err); {
 	case err == nil:
 		l.backOff.granted()
 		l.keeper.granted(a.request.Need)
 		l.decide(l.reading)
 		return control.Reply{Granted: true}, true
-	case unmet.mayClear && l.now().Sub(a.Arrived) < control.ClearTime:
+	case unmet.mayClear && l.now().Sub(a.Arrived) < control.ClearTime, isUnmet && l.awaitsGuests(a, unmet):
 		return reply, false
 	case isUnmet:
 		l.backOff.add(refusal{request: a.request}, l.now(), l.schedulingRun())
@@ -129,6 +132,24 @@ func (l *loop) grant(a admission) (reply control.Reply, final bool) {
 	}
 	l.log.Warn("job refused", "job", a.task.Name, "request", a.request.Text, "reason", err)
 	return failure(err), true
+}
+
+// storeGrant fails with an unmetError if the cards do not meet the job's need now.
+func (l *loop) storeGrant(a admission) error {
+	chosen, err := l.choose(a)
+	if err != nil && len(a.request.Taken) > 0 {
+		err = fmt.Errorf("%w, but for those that an advance reservation needs", err)
+	}
+	if err != nil || l.snapshot.Driver.Status != sensor.OK {
+		return unmet(err, l.snapshot)
+	}
+	settings := l.settings
+	settings.Fence = l.fenced()
+	g, err := newGrant(*a.Job, chosen, l.snapshot, settings)
+	if err != nil {
+		return err
+	}
+	return a.task.Grant(g)
 }
 
 func (l *loop) noteTrouble(trouble string) {

@@ -2,6 +2,9 @@ package daemon
 
 import (
 	"cmp"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"gpusensor/cmd/internal/config"
@@ -18,11 +21,13 @@ const (
 	defaultScheduleInterval          = 15 * time.Second
 )
 
-// qmaster is all that the sensor asks of it. No answer grows with the cell.
+// qmaster is all that the sensor asks of it. No answer grows with the cell's hosts or jobs.
 type qmaster interface {
 	host(config.Settings) (sge.HostStatus, error)
 	configuration(config.Settings) (sge.Complexes, sge.Object, error)
 	job(spool.Task, spool.GPUNames, config.Settings) (request.Job, error)
+	// hostReservations returns the host's, and if it has any, its queues' h_rt.
+	hostReservations(sge.Complexes, config.Settings) ([]sge.Reservation, map[string]time.Duration, error)
 }
 
 // commands reaches the qmaster of the cell with this common directory.
@@ -44,12 +49,32 @@ func (c commands) job(task spool.Task, names spool.GPUNames, s config.Settings) 
 	return request.Read(*c.cell(s), task, names, s)
 }
 
+func (c commands) hostReservations(complexes sge.Complexes, s config.Settings) ([]sge.Reservation, map[string]time.Duration, error) {
+	all, err := c.cell(s).Reservations(complexes)
+	here := slices.DeleteFunc(all, func(r sge.Reservation) bool { return r.On(s.Report.Host).Slots == 0 })
+	if len(here) == 0 {
+		return nil, nil, err
+	}
+	queues, err := c.cell(s).Listing(complexes, append([]string{"-F", sge.RunTimeName, "-q", "*@" + s.Report.Host}, sge.NoJobs...)...)
+	runTimes := map[string]time.Duration{}
+	for instance, values := range queues.Values {
+		queue, _, _ := strings.Cut(instance, "@")
+		runTimes[queue] = sge.ParseTime(values.Get(sge.RunTimeName))
+	}
+	return here, runTimes, err
+}
+
 // cell is what the sensor knows of Grid Engine.
 type cell struct {
 	classic          bool          // it has classic spooling
 	launchers        []string      // for shepherd_cmd; with none, the cell assigns no cards
 	complexes        sge.Complexes // the consumables
 	scheduleInterval time.Duration // zero until it is known
+	defaultDuration  time.Duration // of a job with no h_rt; zero is without end
+
+	policy     sge.Policy
+	host       sge.HostPolicy
+	policyFile os.FileInfo
 
 	answers chan qmasterAnswer
 	asking  bool
@@ -68,6 +93,28 @@ type qmasterAnswer struct {
 
 func newCell(common string) cell {
 	return cell{classic: sge.SpoolsAsText(common), answers: make(chan qmasterAnswer, 1), untilConfiguration: -1}
+}
+
+// followPolicy keeps the last good one while setup's file cannot be read.
+func (l *loop) followPolicy() {
+	c, ge := &l.cell, sge.Cell{Common: l.origin.Common}
+	if !l.inCell() {
+		return
+	}
+	info, _ := os.Stat(ge.Files().Join(sge.CopyFile))
+	if info == nil || c.policyFile == nil || !os.SameFile(info, c.policyFile) || !info.ModTime().Equal(c.policyFile.ModTime()) {
+		policy, err := ge.Policy()
+		if l.log.trouble("cannot follow setup", err); err == nil {
+			c.policy, c.policyFile = policy, info
+		}
+	}
+	c.host = c.policy.For(l.settings.Report.Host)
+	l.settings.Report.Omit = c.policy.Omitted(c.host)
+}
+
+// inBackground makes a call of qmaster beside the loop. What that returns then runs in the loop, before a new reading.
+func (l *loop) inBackground(call func() (then func())) {
+	go func() { l.replies <- call() }()
 }
 
 // followLaunchers exchanges notes with the launcher of jobs.
@@ -134,6 +181,7 @@ func (l *loop) handleAnswer(a qmasterAnswer) {
 		l.log.trouble("cannot follow the cell's complexes", a.err)
 		if a.err == nil {
 			l.cell.complexes, l.cell.scheduleInterval = a.complexes.Consumables(), sge.ParseTime(a.scheduler.Get("schedule_interval"))
+			l.cell.defaultDuration = sge.ParseTime(a.scheduler.Get("default_duration"))
 			l.saveNames()
 		}
 		return

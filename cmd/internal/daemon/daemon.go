@@ -11,8 +11,10 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/control"
+	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/state"
 	"gpusensor/cmd/internal/worker"
+	"gpusensor/format/loadvalue"
 	"gpusensor/sensor"
 )
 
@@ -43,7 +45,7 @@ func Start(source config.Source, origin state.Origin, observe func(*View)) *Daem
 	d := &Daemon{cancel: cancel, stopped: make(chan struct{})}
 	source.Host = source.Defaults().Report.Host
 	starting := sensor.Reading{Time: time.Now(), Driver: sensor.Driver{Status: sensor.Starting}}
-	d.view.Store(newView(source.Defaults(), state.Published{
+	d.view.Store(newView(firstSettings(source, origin), state.Published{
 		Origin: origin, Host: source.Host, Snapshot: *sensor.Decide(starting, sensor.Claims{}, sensor.Policy{}, nil),
 	}))
 
@@ -75,6 +77,17 @@ func Start(source config.Source, origin state.Origin, observe func(*View)) *Daem
 		l.run(ctx, supervisor)
 	}()
 	return d
+}
+
+// firstSettings are for the report that stands until the settings have been read. Even that must hold no name that the site forces.
+func firstSettings(source config.Source, origin state.Origin) config.Settings {
+	settings := source.Defaults()
+	if origin.Spool != "" && origin.Common != "" {
+		policy, _ := (&sge.Cell{Common: origin.Common}).Policy() // the loop logs a failure
+		settings.Report.Omit = policy.Omitted(policy.For(source.Host))
+		settings.Report.Notes = &loadvalue.Notes{Shepherds: sge.Shepherds(origin.Common), Binary: config.Version()}
+	}
+	return settings
 }
 
 // Current returns what is true now, from memory. Only the first call can wait, briefly, for a first reading.

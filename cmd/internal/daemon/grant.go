@@ -11,19 +11,12 @@ import (
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/sge/spool"
 	"gpusensor/sensor"
-	"gpusensor/sensor/alloc"
 )
 
-// newGrant chooses a job's devices. An error that is not an unmetError says that no job could be given anything.
-func newGrant(job request.Job, need alloc.Need, s *sensor.Snapshot, settings config.Settings) (spool.Grant, error) {
-	if d := s.Driver; d.Status != sensor.OK {
-		return spool.Grant{}, unmetError{error: fmt.Errorf("%s: %s", d.Status, d.Reason)}
-	}
-	chosen, err := alloc.Choose(s, need)
-	if err != nil {
-		return spool.Grant{}, unmet(err, s)
-	}
-	g := spool.Grant{
+// newGrant adds all that a job's tasks need to name and open its devices. An error says that no job could be given anything.
+func newGrant(job request.Job, chosen sensor.Grant, s *sensor.Snapshot, settings config.Settings) (g spool.Grant, err error) {
+	chosen.Reservation = job.Reservation
+	g = spool.Grant{
 		Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Info: job.Info, IDs: idsOf(chosen, job.IDs, s).Words(),
 	}
 	// The scheduler's own value can have another host's ids, or that of a card which has failed.
@@ -59,6 +52,9 @@ type unmetError struct {
 }
 
 func unmet(cause error, s *sensor.Snapshot) (u unmetError) {
+	if d := s.Driver; d.Status != sensor.OK {
+		return unmetError{error: fmt.Errorf("%s: %s", d.Status, d.Reason)}
+	}
 	var states []string
 	for _, c := range s.Cards {
 		states = append(states, fmt.Sprintf("gpu %d %s", c.Index, c.State))

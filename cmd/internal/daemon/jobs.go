@@ -55,7 +55,7 @@ func (l *loop) lookAtJobs() {
 func (l *loop) setAside(task spool.Task) {
 	names, settings := l.gpuNames(), l.settings
 	go func() {
-		if g, _ := task.Granted(); g != nil || !request.MayAsk(task, names, "") {
+		if g, _ := task.Granted(); g != nil || task.Started() || !request.MayAsk(task, names, "") {
 			return
 		}
 		switch job, err := l.qmaster.job(task, names, settings); {

@@ -10,8 +10,7 @@ import (
 const (
 	// keepRuns is for how many scheduling runs free cards wait for the job. One that leaves them alone waits for something else.
 	keepRuns = 3
-	// mostLosses is how often smaller jobs take the cards before they are taken to outrank the job. One can get
-	// in by chance, since the host may report its cards free before qmaster has heard that their last job has ended.
+	// mostLosses is how often smaller jobs take the cards before they are taken to outrank the job.
 	mostLosses = 3
 )
 
@@ -45,22 +44,23 @@ func (k *keeper) granted(n alloc.Need) {
 		return
 	}
 	k.met, k.lost = time.Time{}, k.lost+1
-	k.over = k.over || n.Part > 0 || n.Cards >= k.keep.Cards || k.lost == mostLosses
+	k.over = k.over || n.Cards >= k.keep.Cards || k.lost == mostLosses
 }
 
-// current returns the keep that is in force, or nil. run is the time between scheduling runs.
-func (k *keeper) current(s *sensor.Snapshot, now time.Time, run time.Duration) *alloc.Keep {
+// current returns the keep that is in force, or nil, and whether its cards are on offer. run is the time between scheduling runs.
+// The offer waits for one run: until qmaster has heard that the last job has ended, only a smaller job would fit its books.
+func (k *keeper) current(s *sensor.Snapshot, now time.Time, run time.Duration) (keep *alloc.Keep, offered bool) {
 	switch {
 	case k.keep == nil:
 	case !k.keep.Met(s):
 		k.met = time.Time{}
 	case k.met.IsZero():
 		k.met = now
-	case now.Sub(k.met) > keepRuns*run:
+	case now.Sub(k.met) > (1+keepRuns)*run:
 		k.over = true
 	}
 	if k.over {
-		return nil
+		return nil, false
 	}
-	return k.keep
+	return k.keep, !k.met.IsZero() && now.Sub(k.met) >= run
 }

@@ -54,13 +54,17 @@ type loop struct {
 	pause    *state.Pause
 	calls    []control.Call // waiting for a reading
 
-	cell     cell
-	jobs     jobs
-	drains   drains
-	keeper   keeper
-	fences   fences
-	backOff  backOff
-	recorder meter.Recorder
+	replies      chan func() // from inBackground
+	cell         cell
+	earlier      earlierJobs
+	reservations reservations
+	installation installation
+	jobs         jobs
+	drains       drains
+	keeper       keeper
+	fences       fences
+	backOff      backOff
+	recorder     meter.Recorder
 
 	reading  sensor.Reading // the latest, without its events
 	snapshot *sensor.Snapshot
@@ -71,6 +75,7 @@ type loop struct {
 
 func newLoop(source config.Source, origin state.Origin, o outside) *loop {
 	l := &loop{outside: o, origin: origin, log: newLogger(), follower: config.Follower{Source: source}, cell: newCell(origin.Common), jobs: newJobs()}
+	l.replies = make(chan func())
 	l.drains.known = !l.inCell()
 	l.recorder.Spool, l.recorder.Warn = origin.Spool, func(what string, reason error) { l.log.Warn(what, "reason", reason) }
 	return l
@@ -127,6 +132,9 @@ func (l *loop) step(ctx context.Context, ticks *time.Timer, results <-chan worke
 		l.handleCall(call)
 	case answer := <-l.cell.answers:
 		l.handleAnswer(answer)
+	case then := <-l.replies:
+		then()
+		l.askForReading()
 	case <-l.jobs.watcher.Changed:
 		l.jobs.lookSoon()
 	case <-l.jobs.look:
@@ -142,12 +150,14 @@ func (l *loop) loadSettings() {
 	l.settings = l.follower.Current()
 	l.settings.Report.Classic = l.cell.classic
 	l.log.follow(l.settings)
+	l.followPolicy()
 }
 
 // tick does what is due at each interval.
 func (l *loop) tick() {
 	run := l.settings.Run()
 	if l.origin.Spool != "" {
+		l.installation.follow(l.now())
 		l.followLaunchers()
 		l.lookAtJobs()
 	}
@@ -211,6 +221,9 @@ func (l *loop) handleReading(result worker.Result) {
 		l.log.trouble("cannot end a drain", l.drains.apply(l.snapshot, &l.latches, l.settings.State()))
 		l.decide(l.reading)
 	}
+	if l.placeEarlier() {
+		l.decide(l.reading)
+	}
 	// A failed reading answers every call. A good one must be thorough, and answers only those that came before it began.
 	settles := func(call control.Call) bool {
 		status := result.Driver.Status
@@ -236,6 +249,7 @@ func (l *loop) decide(r sensor.Reading) {
 			l.claims = &claims
 		}
 		claims.Orders = l.drains.orders
+		l.markEarlier(claims.Jobs)
 		var err error
 		r.Logged, err = l.kernel.Xids(l.settings.Trust.Check, l.settings.SysfsRoot)
 		l.log.trouble("cannot read the kernel's log, so some fatal Xids go unseen", err)
@@ -274,14 +288,18 @@ func (l *loop) meter() {
 // publish makes the snapshot what execd and commands are told.
 func (l *loop) publish() {
 	limits := l.backOff.restrictions(l.now())
-	limits.Keep = l.keeper.current(l.snapshot, l.now(), l.schedulingRun())
+	limits.Keep, limits.KeptOnOffer = l.keeper.current(l.snapshot, l.now(), l.schedulingRun())
 	if !l.drains.known && l.hasCards() {
 		limits.Trouble = "qmaster has not yet said whether a card is drained"
+	}
+	if l.cell.host.Waits && l.hasCards() {
+		limits.Trouble = "this host has yet to get its shepherd_cmd: run gpusensor setup --apply"
 	}
 	settings := l.settings
 	if l.scheduled() {
 		settings.Report.Notes = &loadvalue.Notes{
 			Shepherds: l.cell.launchers, Unfenced: l.fences.trouble, Records: l.recorder.Status(), Orders: drain.Receipts(l.drains.orders, l.snapshot),
+			Binary: l.installation.binary, Login: l.installation.login,
 		}
 	}
 	l.view = newView(settings, state.Published{

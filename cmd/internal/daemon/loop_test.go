@@ -159,19 +159,26 @@ func keptNode(t *testing.T) *node {
 }
 
 func TestKeepOutlastsASmallerJobThatGetsInByChance(t *testing.T) {
-	n := keptNode(t)
-	for job, keptFor := range []string{"9", "9", "none"} {
-		n.end(job + 1)
-		n.mustStart(job+2, "gpu=1")
-		n.reports("gpu_kept_for:" + keptFor)
+	for _, small := range []string{"gpu=1", "gpu=0.5"} {
+		n := keptNode(t)
+		for job, keptFor := range []string{"9", "9", "none"} {
+			n.end(job + 1)
+			n.mustStart(job+2, small)
+			n.reports("gpu_kept_for:" + keptFor)
+		}
 	}
 }
 
 func TestKeepEndsByItself(t *testing.T) {
 	for name, ending := range map[string]func(*node){
-		"the job starts":  func(n *node) { n.end(1); n.reports("gpu:2", "gpu_share:0"); n.mustStart(9, "gpu=2") },
-		"a fraction wins": func(n *node) { n.end(1); n.mustStart(8, "gpu=0.5") },
-		"it does not":     func(n *node) { n.end(1); n.pass(35 * time.Second) },
+		"the job starts": func(n *node) {
+			n.end(1)
+			n.reports("gpu:0", "gpu_free:2")
+			n.pass(10 * time.Second)
+			n.reports("gpu:2", "gpu_share:0")
+			n.mustStart(9, "gpu=2")
+		},
+		"it does not":     func(n *node) { n.end(1); n.pass(45 * time.Second) },
 		"passes stop":     func(n *node) { n.pass(time.Minute); n.reports("gpu_kept_for:9"); n.pass(2 * time.Minute) },
 		"qmaster is away": func(n *node) { n.fixed, n.away = nil, errors.New("away"); n.pass(time.Minute) },
 	} {
@@ -188,12 +195,12 @@ func TestGrantRecordsWhatTheFenceAndTheVariablesNeed(t *testing.T) {
 	r.Devices[0].Minor = new(3)
 	s := sensor.Decide(r, sensor.Claims{}, sensortest.Policy, nil)
 	job := request.Job{IDs: sge.Map{"gpu1"}}
-	g, err := newGrant(job, alloc.Need{Cards: 1, Named: namedCards(job.IDs, s)}, s, config.Settings{})
+	g, err := newGrant(job, sensor.Grant{Devices: []string{"0"}}, s, config.Settings{})
 	require.NoError(t, err)
 	require.Equal(t, []string{"gpu0"}, g.IDs, "card 1 is divided, so the other stands in")
 	require.Equal(t, []spool.Place{{Index: s.Cards[0].Ordinal, Minor: new(3)}}, g.Places)
 
 	s.Cards[0].Minor = nil
-	_, err = newGrant(job, alloc.Need{Cards: 1}, s, config.Settings{Fence: true})
+	_, err = newGrant(job, g.Grant, s, config.Settings{Fence: true})
 	require.ErrorContains(t, err, "minor number")
 }

@@ -19,6 +19,7 @@ import (
 	"gpusensor/cmd/internal/state"
 	"gpusensor/cmd/internal/test/rig"
 	"gpusensor/cmd/internal/worker"
+	"gpusensor/format/loadvalue"
 	"gpusensor/sensor"
 )
 
@@ -35,7 +36,10 @@ type node struct {
 	fixed  sge.Object // the host's complex_values
 	away   error      // qmaster's answer to all
 	remote request.Job
+	booked []sge.Reservation
 	calls  int // of qmaster
+
+	queue string // of the jobs that arrive
 }
 
 func newNode(t *testing.T, settings string, cards sensor.Reading) *node {
@@ -73,9 +77,24 @@ func (n *node) job(task spool.Task, _ spool.GPUNames, _ config.Settings) (reques
 	return job, n.away
 }
 
+func (n *node) hostReservations(sge.Complexes, config.Settings) ([]sge.Reservation, map[string]time.Duration, error) {
+	return n.booked, map[string]time.Duration{"short.q": time.Hour}, n.away
+}
+
+// tell writes what setup would.
+func (n *node) tell(p sge.Policy) {
+	rig.Write(n.t, n.origin.Common+"/"+sge.CopyFile, sge.Copy{Policy: p}.String(), 0o644)
+	n.loadSettings()
+}
+
 // settle answers all that the loop has asked for.
 func (n *node) settle() {
-	for n.asked || n.cell.asking {
+	for n.asked || n.cell.asking || n.reservations.asking || n.earlier.asking() {
+		if n.reservations.asking || n.earlier.asking() {
+			(<-n.replies)()
+			n.asked = true
+			continue
+		}
 		if n.cell.asking {
 			n.handleAnswer(<-n.cell.answers)
 			continue
@@ -107,7 +126,9 @@ func (n *node) task(number int) spool.Task {
 func consuming(requests string) []sge.Resource {
 	resources := sge.Complexes{}.Requests(requests)
 	for i := range resources {
-		resources[i].Consumable = 2
+		if c, _ := loadvalue.Lookup(resources[i].Name, "gpu"); c.Consumable {
+			resources[i].Consumable = 2
+		}
 	}
 	return resources
 }
@@ -115,7 +136,7 @@ func consuming(requests string) []sge.Resource {
 // arrive has a job ask for its cards.
 func (n *node) arrive(number int, job request.Job) <-chan control.Reply {
 	task := n.task(number)
-	rig.Write(n.t, task.Path()+"/config", "job_owner=user1\n", 0o644)
+	rig.Write(n.t, task.Path()+"/config", "job_owner=user1\nqueue="+n.queue+"\n", 0o644)
 	rig.Write(n.t, task.Path()+"/pid", strconv.Itoa(rig.Process(n.t, "sge_shepherd").Pid), 0o644)
 	job.Task, job.Slots = task.Name, 1
 	call, reply := control.NewCall(control.Request{Kind: control.Admit, Job: &job}, n.clock)

@@ -57,10 +57,11 @@ func Run(o plan.Options, out io.Writer) (found bool, err error) {
 	d.checkRecords()
 	d.checkVerifier()
 	d.checkPatterns()
-	d.checkCopy()
+	d.checkCopy(c)
 	d.checkQuotas()
 	d.checkPasses(manage.LastPass(c), time.Now())
-	d.remarks = append(d.remarks, d.MapAdvice()...)
+	d.remarks = slices.Concat(d.remarks, d.MapAdvice(), d.Deferrals(s.Hosts))
+	d.checkInstallations()
 	for _, h := range s.Hosts {
 		d.checkSensor(h)
 		d.checkCapacity(h)
@@ -107,15 +108,31 @@ func (d *doctor) checkLaunchers() {
 	}
 }
 
-func (d *doctor) checkCopy() {
-	if stored := d.Site.Values[plan.FileAt(sge.CopyFile)]; stored != "" && stored != d.CopyOfCell(nil) {
-		d.remarks = append(d.remarks, "the hosts have an old copy of the complexes, the scheduler's configuration, the parallel environments or of which hosts share cards; "+plan.ApplyCommand+" renews it")
+func (d *doctor) checkCopy(c *sge.Cell) {
+	stored := d.Site.Values[plan.FileAt(sge.CopyFile)]
+	if stored == "" || stored == d.CopyOfCell(nil).String() {
+		return
+	}
+	d.remarks = append(d.remarks, "the hosts have an old copy of the cell's configuration; "+plan.ApplyCommand+" renews it")
+	told, _ := c.Policy() // a file that cannot be read tells them nothing
+	due := d.Policy()
+	for _, h := range plan.Having(d.Site.Hosts, (*plan.Host).HasCards) {
+		switch was, is := told.For(h.Name), due.For(h.Name); {
+		case was.Waits && !is.Waits:
+			d.found(plan.ApplyCommand, h.Name+" offers no GPU, since it has not been told that it is set up")
+		case fmt.Sprint(was.Displaces) != fmt.Sprint(is.Displaces):
+			d.found(plan.ApplyCommand, h.Name+" has not been told which of its queues displace which, so it may turn their jobs away")
+		}
 	}
 }
 
 func (d *doctor) checkQuotas() {
-	want := plan.Values{}
+	want, closed := plan.Values{}, plan.Values{}
 	d.WantQuotas(want, d.Site.Hosts)
+	d.WantClosed(closed)
+	for _, at := range d.Site.Changes(closed).Addresses() {
+		d.found(plan.ApplyCommand, fmt.Sprintf("the quota %s does not follow your limits on %s, so jobs may get round those under other names, or be held back in vain", at.Key, d.Names.Consumable))
+	}
 	for _, at := range d.Site.Changes(want).Addresses() {
 		state := "is out of date, or has been edited"
 		if d.Site.Values[at] == "" {

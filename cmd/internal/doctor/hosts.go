@@ -26,7 +26,7 @@ func (d *doctor) checkMap(h *plan.Host) {
 		return
 	}
 	if due := d.DueMap(h); due != h.Fixed.Get(name) {
-		d.found(plan.ApplyCommand, fmt.Sprintf("the ids of %s that setup gave %s are no longer those of its working cards", name, h.Name))
+		d.found(plan.ApplyCommand, fmt.Sprintf("the ids of %s that setup gave %s are no longer those of its cards", name, h.Name))
 		return
 	}
 	mend := plan.CommandLine("qconf", "-mattr", "exechost", "complex_values", name+"="+h.Mended(ids).String(), h.Name)
@@ -85,17 +85,33 @@ func (d *doctor) checkCapacity(h *plan.Host) {
 		return plan.CommandLine("qconf", "-mattr", "exechost", "complex_values", name+"="+value, h.Name)
 	}
 	setUp := plan.ApplyCommand + " --hosts " + h.Name
-	capacity, kept := d.Capacities(h)
-	d.remarks = append(d.remarks, kept...)
+	capacity, _ := d.Capacities(h)
+	omitted := d.Omitted(h)
 	for _, c := range d.Reported(h) {
 		fixed, due := h.Fixed.Get(c.Name), capacity.Get(c.Name)
 		have, _ := sge.ParseNumber(fixed)
 		want, numeric := sge.ParseNumber(due)
 		switch {
+		case slices.Contains(omitted, c.Name) && d.Site.Complexes.Column(c.Name, sge.ColumnRequestable) == "FORCED":
+			d.found(plan.ApplyCommand, fmt.Sprintf("%s reports %s, which is FORCED, so it takes no job that does not ask for that", h.Name, c.Name))
+		case slices.Contains(omitted, c.Name) && fixed == "":
+			d.found(plan.ApplyCommand, fmt.Sprintf("%s reports %s, which one of its queues sets by hand, so jobs that ask for that may not run", h.Name, c.Name))
+		case slices.Contains(omitted, c.Name):
+			mend, effect := plan.CommandLine("qconf", "-dattr", "exechost", "complex_values", c.Name, h.Name), "hides"
+			if ours := h.Capacity().Get(c.Name); ours != "" {
+				mend = set(c.Name, ours)
+			}
+			if !strings.HasSuffix(c.Type, "STRING") {
+				effect = "is at odds with"
+			}
+			d.found(mend+"  # or "+plan.ApplyCommand+", which keeps yours",
+				fmt.Sprintf("%s has %s=%s in its complex_values, which %s the reported %s", h.Name, c.Name, fixed, effect, h.Load.Get(c.Name)))
+		case c.Consumable && fixed != "" && due == "" && capacity != nil && d.BookedByQueues(h, c.Name):
+			d.found(setUp, fmt.Sprintf("%s has a capacity for %s, so the jobs of its queues do not displace each other", h.Name, c.Name))
 		case strings.HasSuffix(c.Type, "STRING"):
 			// On a mixed host gpu_model moves with the load, so no fixed value is right.
 			varies := c.Name == "gpu_model" && due == "" && len(capacity) > 0
-			if reported := cmp.Or(due, h.Load.Get(c.Name)); fixed != "" && (fixed != reported || varies) {
+			if reported := cmp.Or(due, h.Load.Get(c.Name)); fixed != "" && (!strings.EqualFold(fixed, reported) || varies) {
 				mend := plan.CommandLine("qconf", "-dattr", "exechost", "complex_values", c.Name, h.Name)
 				if due != "" {
 					mend = set(c.Name, due)
@@ -112,6 +128,8 @@ func (d *doctor) checkCapacity(h *plan.Host) {
 		case !numeric:
 		case c.Consumable && fixed != "" && have != want:
 			d.found(setUp, fmt.Sprintf("%s has a capacity of %s=%s, but should have %s; that blocks reservations or idles cards", h.Name, c.Name, fixed, due))
+		case fixed != "" && have < want && c.Name == loadvalue.CUDAName:
+			d.found(setUp, fmt.Sprintf("%s has %s=%s in its complex_values, which will not follow its driver", h.Name, c.Name, fixed))
 		case fixed != "" && have < want:
 			d.found(set(c.Name, due), fmt.Sprintf("%s has %s=%s in its complex_values, which caps the true %s", h.Name, c.Name, fixed, due))
 		}
@@ -123,7 +141,11 @@ func (d *doctor) checkAdmission(h *plan.Host) {
 		return
 	}
 	mend, at := plan.ApplyCommand+" --assign --hosts "+h.Name, plan.ConfAt(h.Conf, plan.ShepherdKey)
+	overriders := d.Site.Overriders(h)
 	switch {
+	case !d.Site.Hooked(h) && len(overriders) > 0:
+		d.found(plan.OverriderMend+"; then "+plan.ApplyCommand, fmt.Sprintf("%s does not assign cards, since %s", h.Name, overriders[0]))
+		return
 	case !d.Site.HasShepherd(h) && d.Site.HasProlog(h):
 		d.found(plan.ApplyCommand, h.Name+" still has the prolog of version 0.1, which cannot start a job with this binary")
 	case !d.Site.HasShepherd(h):
@@ -139,8 +161,8 @@ func (d *doctor) checkAdmission(h *plan.Host) {
 	if !d.Site.MayRunQstat(h) {
 		d.found("qconf -as "+h.Name, fmt.Sprintf("%s may not run qstat, so it requeues every GPU job", h.Name))
 	}
-	for _, problem := range d.Site.Overriders([]*plan.Host{h}) {
-		d.found("take that out of it, or out of the GPU hosts' and queues' configuration", problem)
+	for _, overrider := range overriders {
+		d.found(plan.OverriderMend, overrider+", so jobs do not get the cards that were granted to them")
 	}
 }
 

@@ -32,9 +32,9 @@ func Check(s Submission, ge *sge.Cell, names loadvalue.Options) (r Result) {
 	if len(cell.Ours(s.Resources)) == 0 || cell.ReadBriefly() != nil {
 		return r
 	}
-	if count, missing := cell.MissingCount(s.Job); missing {
-		r.Hard = s.Hard + "," + count.String()
-		s.Resources = append(requests(r.Hard), scoped...)
+	if corrections := cell.Corrections(s.Job); len(corrections) > 0 {
+		items := slices.DeleteFunc(strings.Split(s.Hard, ","), func(item string) bool { return len(why.Corrected(requests(item), corrections)) == len(corrections) })
+		r.Hard, s.Resources = strings.Join(append(items, why.Text(corrections)), ","), why.Corrected(s.Resources, corrections)
 	}
 	if v, err := cell.Judge(s.Job); err == nil && v.Never != "" {
 		r.Reject = v.String()

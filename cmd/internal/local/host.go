@@ -42,15 +42,18 @@ func Open(src config.Source) (*Host, error) {
 	if h.Latest == nil {
 		return h, err
 	}
-	h.Origin = h.Latest.Origin
+	if h.Origin = h.Latest.Origin; h.Condor {
+		h.Origin = state.Origin{Condor: true} // or the account that wrote this could name a cell, and so whom root trusts
+	}
 	// The file may have been refused only because the cell, and so its admin user, was not known.
 	if err != nil && !safefs.Untrusted(err) {
 		return h, err
 	}
 	theirs := config.Source{
-		Path: cmp.Or(src.Path, h.Latest.Settings), Host: cmp.Or(src.Host, h.Latest.Host), Common: cmp.Or(h.Latest.Common, settings.Trust.Common),
+		Path: cmp.Or(src.Path, h.Latest.Settings), Host: cmp.Or(src.Host, h.Latest.Host), Common: cmp.Or(h.Common, settings.Trust.Common),
+		Condor: src.Condor || h.Condor && settings.Run().Trust.Condor,
 	}
-	if theirs.Host == settings.Report.Host && theirs.Common == settings.Trust.Common && (src.Path != "" || theirs.Path == settings.Path) {
+	if theirs.Host == settings.Report.Host && theirs.Common == settings.Trust.Common && theirs.Condor == src.Condor && (src.Path != "" || theirs.Path == settings.Path) {
 		return h, err
 	}
 	if _, err := os.Stat(theirs.Path); err != nil && !h.Running {
@@ -104,7 +107,7 @@ func (h *Host) Probe() sensor.Reading {
 	var log nvmlx.KernelLog
 	defer log.Close()
 	r.Logged, _ = log.Xids(h.Trust.Check, h.SysfsRoot) // which most users may not read
-	r.Warning = cmp.Or(r.Warning, Distrust("run_dir is not used", h.Trust.Check(h.RunDir)))
+	r.Warning = cmp.Or(r.Warning, Distrust("run_dir is not used", h.Run().Trust.Check(h.RunDir)))
 	return r
 }
 

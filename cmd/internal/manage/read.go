@@ -54,9 +54,10 @@ func read(ge *sge.Cell, settings config.Settings, now time.Time) (*cell, error) 
 	if gpus.Complexes.Rows.Get(loadvalue.KeepName) == "" {
 		return nil, fmt.Errorf("the cell has no complex %s: run gpusensor setup --apply", loadvalue.KeepName)
 	}
-	jobs, err := ge.Pending(gpus.Complexes)
+	listing, err := ge.Listing(gpus.Complexes, "-u", "*", "-s", "p")
+	jobs := listing.InLine()
 	if err == nil && len(jobs) > 0 {
-		err = gpus.Read()
+		err = gpus.ReadHosts()
 	}
 	if err != nil {
 		return nil, err

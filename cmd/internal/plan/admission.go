@@ -9,6 +9,7 @@ import (
 
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
 )
 
 // The parameters that assignment changes.
@@ -58,10 +59,30 @@ func (s *Site) Hooked(h *Host) bool { return s.HasShepherd(h) || s.HasProlog(h) 
 
 // Assigning returns those of the hosts that are to give jobs their GPUs.
 func (p *Planner) Assigning(hosts []*Host) []*Host {
+	return Having(hosts, p.assigns)
+}
+
+func (p *Planner) assigns(h *Host) bool {
 	s := p.Site
-	return Having(hosts, func(h *Host) bool {
-		return s.Hooked(h) && p.Assign != Off || p.Log.Assigns(h) && h.HasCards() && s.MayRunQstat(h)
-	})
+	if s.Hooked(h) {
+		return p.Assign != Off || p.Log.Assigns(h)
+	}
+	return p.Log.Assigns(h) && h.HasCards() && s.MayRunQstat(h) && len(s.Overriders(h)) == 0
+}
+
+// Overridden says where a script of the site's stands in the way of assignment.
+func (p *Planner) Overridden(hosts []*Host) []string {
+	var notes byHost
+	for _, h := range Having(hosts, func(h *Host) bool { return p.Log.Assigns(h) && h.Status() != sensor.NoGPU }) {
+		for _, overrider := range p.Site.Overriders(h) {
+			if p.Site.Hooked(h) {
+				notes.add(h, overrider+", which overrides the grants: "+OverriderMend)
+			} else {
+				notes.add(h, "assignment stays off, since "+overrider+". To turn it on, "+OverriderMend+", and run setup again")
+			}
+		}
+	}
+	return notes.lines()
 }
 
 // next returns the site's own shepherd_cmd for a host, or "".
@@ -160,19 +181,6 @@ func (p *Planner) UnusedLaunchers() Values {
 	return want
 }
 
-// Overriders names the site's prologs that would undo a job's assignment on these hosts.
-func (s *Site) Overriders(hosts []*Host) (problems []string) {
-	for _, h := range hosts {
-		for _, prolog := range s.prologs(h) {
-			if program := s.programOf(prolog.Value); s.setsDevices[program] {
-				problems = append(problems, fmt.Sprintf("the prolog %s mentions CUDA_VISIBLE_DEVICES: if it sets that, jobs do not get the cards that were granted to them", program))
-			}
-		}
-	}
-	slices.Sort(problems)
-	return slices.Compact(problems)
-}
-
 // Unfenced gives the reason of each host that should fence its jobs and cannot.
 func Unfenced(hosts []*Host) (problems []string) {
 	for _, h := range hosts {
@@ -181,13 +189,4 @@ func Unfenced(hosts []*Host) (problems []string) {
 		}
 	}
 	return problems
-}
-
-// programOf returns the file that the site's part of a prolog runs.
-func (s *Site) programOf(prolog string) string {
-	command, _, _ := strings.Cut(s.withoutPrologHook(prolog), " ")
-	if user, program, named := strings.Cut(command, "@"); named && !strings.Contains(user, "/") {
-		return program
-	}
-	return command
 }

@@ -3,7 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format/loadvalue"
@@ -31,7 +30,10 @@ func (p *Planner) wantCapacities(want Values, hosts []*Host) {
 
 // Capacities returns what a host's complex_values should be, and says which of them are the site's own.
 func (p *Planner) Capacities(h *Host) (due sge.Object, kept []string) {
-	due, reported := h.Capacity(), p.Reported(h)
+	reported, omitted := p.Reported(h), p.Omitted(h)
+	due = slices.DeleteFunc(h.Capacity(), func(v sge.Attribute) bool {
+		return slices.Contains(omitted, v.Name) || p.BookedByQueues(h, v.Name)
+	})
 	for i, v := range due {
 		if v.Name == p.Names.Consumable && p.CountIsMap() {
 			due[i].Value = p.DueMap(h)
@@ -45,7 +47,7 @@ func (p *Planner) Capacities(h *Host) (due sge.Object, kept []string) {
 		}
 	}
 	// gpu_per_slot gets the same limit, or jobs could get round it by asking per slot.
-	if count, _, _ := strings.Cut(due.Get(p.Names.Consumable), "("); Less(count, due.Get(loadvalue.PerSlotName)) {
+	if count := countOf(due.Get(p.Names.Consumable)); Less(count, due.Get(loadvalue.PerSlotName)) {
 		due = due.With(loadvalue.PerSlotName, count)
 	}
 	if Less("0", due.Get(loadvalue.ShareName)) && h.Load.Get(loadvalue.BookCards) != "" {
@@ -56,13 +58,13 @@ func (p *Planner) Capacities(h *Host) (due sge.Object, kept []string) {
 	return due, kept
 }
 
-// sitesLimit returns the site's own value, also while setup has put a lower one in its place for a card that has failed.
+// sitesLimit returns the site's own value, also while setup has put a lower one in its place for want of cards.
 func (p *Planner) sitesLimit(at Address) string {
 	now := p.Site.Values[at]
 	switch e := p.Log.find(at); {
 	case e == nil, !e.ours(p.Site.Values):
 		return now
-	case Less(now, e.Before):
+	case !Less(e.Before, now):
 		return e.Before
 	}
 	return ""

@@ -72,6 +72,8 @@ func (p *Planner) Misfit(c loadvalue.Complex, row string) string {
 	}
 	consumable := columns[sge.ColumnConsumable] != "NO"
 	switch {
+	case columns[sge.ColumnRequestable] == "FORCED" && !c.MayOmit():
+		return "it is FORCED, so each host that reports it would take no other job"
 	case c.Legacy && (have == want || have != "STRING" && want != "STRING"):
 		return "" // the site's jobs rely on its own definition
 	case have != want:
@@ -110,6 +112,10 @@ func (p *Planner) wantComplexes(want Values, needed map[string]loadvalue.Complex
 		switch row := p.Site.Values[at]; {
 		case row != "" && p.Misfit(c, row) != "":
 			clashes = append(clashes, fmt.Errorf("the cell's complex %s does not suit: %s.\nWay out: %s", name, p.Misfit(c, row), p.WayOut(c)))
+		case row != "" && c.Type == "CSTRING" && strings.Fields(row)[sge.ColumnType] != c.Type:
+			columns := strings.Fields(row)
+			columns[sge.ColumnType] = c.Type
+			want[at] = strings.Join(columns, " ")
 		case row != "":
 		case shortcuts[name] != "":
 			clashes = append(clashes, fmt.Errorf("the name %s is the shortcut of the cell's complex %s.\nWay out: change the shortcut with qconf -mc, "+

@@ -40,6 +40,9 @@ func (f formula) times(factor float64) formula {
 
 // String writes plain decimals, since the minus of an exponent would begin a new term. The first term must add a load value.
 func (f formula) String() string {
+	if first := slices.IndexFunc(f, func(t term) bool { return t.name != "" && t.factor > 0 }); first > 0 {
+		f = slices.Concat(f[first:first+1], f[:first], f[first+1:])
+	}
 	var text strings.Builder
 	for _, t := range f {
 		sign, factor := "+", strconv.FormatFloat(math.Abs(t.factor), 'f', -1, 64)

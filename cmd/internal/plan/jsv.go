@@ -80,13 +80,12 @@ func (s *Site) requestStep(cell *sge.Cell, line string) Step {
 		if err != nil && !safefs.Absent(err) {
 			return err
 		}
-		text := s.withoutJSV(string(data))
+		text, dir := s.withoutJSV(string(data)), safefs.Dir{Path: filepath.Dir(target), Trust: cell.Trust()}
 		if line != "" {
 			text = line + "\n" + text
 		} else if text == "" && target == path {
-			return os.Remove(path)
+			return dir.AsOwner(func() error { return os.Remove(path) })
 		}
-		dir := safefs.Dir{Path: filepath.Dir(target), Trust: cell.Trust()}
 		return dir.AsOwner(func() error { return dir.ReplaceDurably(filepath.Base(target), []byte(text), mode) })
 	}}
 }

@@ -65,13 +65,29 @@ func (p *Planner) launcherOf(binary string, complexes sge.Complexes, fallback []
 			crashed.Offer.ByProfile[profile] = 0
 		}
 	}
-	for line := range strings.Lines(string(loadvalue.Report(crashed, p.Names))) {
-		if _, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
+	names, policy := p.Names, p.Policy()
+	names.Notes = new(loadvalue.Notes)
+	forced := map[string]string{}
+	for line := range strings.Lines(string(loadvalue.Report(crashed, names))) {
+		_, value, isValue := strings.Cut(strings.TrimSpace(line), ":")
+		if name, _, _ := strings.Cut(value, ":"); slices.Contains(policy.Forced, name) {
+			forced[name] = value
+		} else if isValue {
 			fallback = append(fallback, value)
 		}
 	}
+	var cases string
+	for _, h := range policy.Hosts {
+		var values []string
+		for _, name := range h.Forces {
+			values = append(values, forced[name])
+		}
+		if short, _, _ := strings.Cut(h.Name, "."); len(values) > 0 {
+			cases += fmt.Sprintf("%s | %[1]s.*) forced=%s ;;\n", CommandLine(short), CommandLine(strings.Join(values, " ")))
+		}
+	}
 	return strings.NewReplacer(
-		"@BINARY@", CommandLine(binary), "@SETTINGS@", CommandLine(p.Log.Settings), "@FALLBACK@", CommandLine(fallback...),
+		"@BINARY@", CommandLine(binary), "@SETTINGS@", CommandLine(p.Log.Settings), "@FALLBACK@", CommandLine(fallback...), "#@FORCED@\n", cases,
 	).Replace(sensorScript)
 }
 
@@ -109,6 +125,10 @@ func (p *Planner) VariableIn(launcher, variable string) string {
 			script = cmp.Or(script, e.Set[0])
 		}
 	}
+	return variableIn(script, variable)
+}
+
+func variableIn(script, variable string) string {
 	match := regexp.MustCompile(`(?m)^` + variable + `='?(.*?)'?$`).FindStringSubmatch(script)
 	if match == nil {
 		return ""

@@ -7,10 +7,10 @@ import (
 
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
 )
 
 const (
-	gibibyte = 1 << 30
 	// slack keeps rounding from stopping a job that fits exactly.
 	slack = 0.0001
 	// steep turns a formula into a switch: any excess takes a limit far below all bookings.
@@ -32,13 +32,24 @@ type ways struct {
 	smallest, largest float64
 	parts, assigns    bool
 	capacity          sge.Object // the host's complex_values
+	byQueues          string     // the count that the site books on its queues, so that no formula sees what is booked
 }
 
 // waysOf goes by the cell as it will be with what is wanted.
 func (p *Planner) waysOf(h *Host, want Values) ways {
-	w := ways{assigns: p.Log.Assigns(h) || p.Assign != Off && p.Site.Hooked(h)}
+	w := ways{assigns: p.assigns(h)}
+	if len(p.displacements(h)) > 0 {
+		return w // its cards are meant to be booked twice
+	}
+	if p.BookedByQueues(h, p.Names.Consumable) {
+		w.byQueues, w.counts = p.Names.Consumable, []string{p.Names.Consumable}
+	}
 	for _, v := range h.Capacity() {
-		w.capacity = append(w.capacity, sge.Attribute{Name: v.Name, Value: cmp.Or(want[HostAt(h.Name, v.Name)], p.Site.Values[HostAt(h.Name, v.Name)])})
+		value, planned := want[HostAt(h.Name, v.Name)]
+		if !planned {
+			value = p.Site.Values[HostAt(h.Name, v.Name)]
+		}
+		w.capacity = append(w.capacity, sge.Attribute{Name: v.Name, Value: value})
 	}
 	reported := p.Reported(h)
 	for _, v := range w.capacity {
@@ -66,14 +77,13 @@ func (p *Planner) waysOf(h *Host, want Values) ways {
 
 // amount takes an RSMAP for its count.
 func (w ways) amount(name string) float64 {
-	count, _, _ := strings.Cut(w.capacity.Get(name), "(")
-	x, _ := sge.ParseNumber(count)
+	x, _ := sge.ParseNumber(countOf(w.capacity.Get(name)))
 	return x
 }
 
 // booked is what the scheduler has booked of a consumable by now, this scheduling run included. The twin is the same but for that.
 func (w ways) booked(name, twin string) formula {
-	if !loadvalue.InFormula(name) {
+	if !loadvalue.InFormula(name) || name == w.byQueues {
 		return nil
 	}
 	booked := sum(value(twin), value(name).times(-1))
@@ -131,6 +141,27 @@ func (w ways) free() (limits []limit) {
 	return limits
 }
 
+// site holds all ways together to a capacity of the site's that is lower than the cards.
+func (w ways) site() (limits []limit) {
+	if len(w.counts) == 0 || w.byQueues != "" || w.amount(w.counts[0]) >= w.amount(loadvalue.BookCount) {
+		return nil
+	}
+	left := func(except string) formula {
+		return sum(w.bookedCards(except).times(-1), constant(w.amount(w.counts[0])+slack))
+	}
+	var shares formula
+	if w.smallest > 0 {
+		shares = w.booked(loadvalue.ShareName, loadvalue.BookTotal).times(-1 / w.largest)
+		limits = append(limits, limit{loadvalue.ShareName, left("").times(w.largest)})
+	}
+	for _, name := range w.counts {
+		if len(w.counts) > 1 || w.smallest > 0 {
+			limits = append(limits, limit{name, sum(left(name), shares)})
+		}
+	}
+	return limits
+}
+
 // total sets cards and bytes against each other.
 func (w ways) total() (limits []limit) {
 	if !w.slices {
@@ -167,7 +198,7 @@ func (w ways) burst() (limits []limit) {
 	for _, profile := range w.profiles {
 		name, twin := loadvalue.ProfileComplex(profile).Name, loadvalue.BookProfile(profile)
 		spare = sum(spare, w.booked(name, twin).times(-loadvalue.InstanceWeight))
-		limits = append(limits, limit{name, sum(value(twin), w.bytesSince().times(1.0/gibibyte), constant(slack))})
+		limits = append(limits, limit{name, sum(value(twin), w.bytesSince().times(1.0/sensor.Gibibyte), constant(slack))})
 	}
 	return append(limits, unless(loadvalue.ShareName, spare))
 }

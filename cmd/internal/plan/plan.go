@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"gpusensor/cmd/internal/config"
@@ -29,28 +27,12 @@ type Planner struct {
 	Interval   time.Duration // the sensors'
 }
 
-// Foresee finds, before the first change, what would stop the run later.
-func (p *Planner) Foresee(hosts []*Host) error {
-	if err := p.wantComplexes(Values{}, p.foreseen(p.needed(hosts))); err != nil {
-		return err
-	}
-	return p.CheckClients(hosts)
-}
-
-// CheckClients fails if a host is to assign cards, and may not ask qmaster.
-func (p *Planner) CheckClients(hosts []*Host) error {
-	if barred := Having(hosts, func(h *Host) bool {
-		return p.Log.Assigns(h) && h.HasCards() && (p.Assign == On || !p.Site.Hooked(h)) && !p.Site.MayRunQstat(h)
-	}); len(barred) > 0 {
-		return fmt.Errorf("assignment needs qstat, which %s may not run.\nWay out: qconf -as %s", ListHosts(barred), strings.Join(hostNames(barred), ","))
-	}
-	return nil
-}
-
-// Sensors plans what makes the hosts report.
+// Sensors plans what makes the hosts report, and what must be there before the first report.
 func (p *Planner) Sensors(hosts []*Host) Values {
 	want := Values{FileAt(sge.SensorLauncher): p.sensorLauncher(p.Site.Complexes)}
 	p.wantSensor(want, hosts)
+	p.WantClosed(want)
+	want[FileAt(sge.CopyFile)] = p.CopyOfCell(want).String()
 	return want
 }
 
@@ -60,40 +42,17 @@ func (p *Planner) Resources(hosts []*Host) (Values, error) {
 	if err := p.wantComplexes(want, p.needed(hosts)); err != nil {
 		return nil, err
 	}
-	p.wantCapacities(want, hosts)
-	p.WantQuotas(want, hosts)
+	ready := Having(hosts, func(h *Host) bool { return !p.waits(h) })
+	p.wantCapacities(want, ready)
+	p.WantQuotas(want, ready)
+	p.WantClosed(want)
 	p.ranking(want)
 	p.wantZeros(want)
 	p.WantPatterns(want)
 	p.wantShepherds(want, hosts)
 	want[FileAt(sge.SensorLauncher)] = p.sensorLauncher(p.Site.complexesAfter(want))
-	want[FileAt(sge.CopyFile)] = p.CopyOfCell(want)
+	want[FileAt(sge.CopyFile)] = p.CopyOfCell(want).String()
 	return want, nil
-}
-
-// CopyOfCell is of the cell as it will be with what is wanted.
-func (p *Planner) CopyOfCell(want Values) string {
-	complexes := p.Site.complexesAfter(want)
-	needed := p.needed(p.Site.Hosts) // a host's own settings may rename the consumable
-	complexes.Rows = slices.DeleteFunc(slices.Clone(complexes.Rows), func(row sge.Attribute) bool {
-		_, ours := loadvalue.Lookup(row.Name, p.Names.Consumable)
-		return !ours && needed[row.Name].Name == ""
-	})
-	// The copy keeps only the columns that are used, since qconf reformats the others.
-	for i, row := range complexes.Rows {
-		complexes.Rows[i].Value = strings.Join(strings.Fields(row.Value)[:sge.ColumnUrgency], " ") + " 0"
-	}
-	complexes.Header = complexes.Header[:sge.ColumnUrgency+1]
-	slices.SortFunc(complexes.Rows, func(a, b sge.Attribute) int { return cmp.Compare(a.Name, b.Name) })
-
-	interval := schedulerAt("schedule_interval")
-	c := sge.Copy{
-		Complexes: complexes.String(), Scheduler: interval.Key + " " + p.Site.Values[interval] + "\n", Parts: hostNames(Having(p.Site.Hosts, p.Site.servesParts())),
-	}
-	for _, pe := range p.Site.Parallel {
-		c.Parallel += "pe_name " + pe.Get("pe_name") + "\nallocation_rule " + pe.Get("allocation_rule") + "\n"
-	}
-	return c.String()
 }
 
 // Options are setup's flags.

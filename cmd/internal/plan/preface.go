@@ -15,24 +15,55 @@ func Awaited(hosts []*Host) []*Host {
 	return Having(hosts, func(h *Host) bool { return Unready(h) && !h.Down() })
 }
 
+// byHost gathers sentences, each once with the hosts that it is true of.
+type byHost struct {
+	sentences []string
+	where     map[string][]*Host
+}
+
+// add takes nil for a sentence about the whole cell.
+func (b *byHost) add(h *Host, sentence string) {
+	if sentence == "" {
+		return
+	}
+	if b.where == nil {
+		b.where = map[string][]*Host{}
+	}
+	if !slices.Contains(b.sentences, sentence) {
+		b.sentences = append(b.sentences, sentence)
+	}
+	if h != nil {
+		b.where[sentence] = append(b.where[sentence], h)
+	}
+}
+
+func (b *byHost) lines() (lines []string) {
+	for _, sentence := range b.sentences {
+		if hosts := b.where[sentence]; hosts != nil {
+			slices.SortFunc(hosts, func(a, b *Host) int { return cmp.Compare(a.Name, b.Name) })
+			sentence = ListHosts(hosts) + ": " + sentence
+		}
+		lines = append(lines, sentence)
+	}
+	return lines
+}
+
 // Preface says in words what touches jobs without GPUs, or replaces a value of the site's.
 func (p *Planner) Preface(changes Values, hosts []*Host) []string {
-	var sentences []string
-	where := map[string][]*Host{}
-	add := func(h *Host, sentence string) {
-		if sentence != "" && !slices.Contains(sentences, sentence) {
-			sentences = append(sentences, sentence)
-		}
-		if h != nil {
-			where[sentence] = append(where[sentence], h)
-		}
-	}
+	var preface byHost
+	add := preface.add
 	for _, a := range slices.Backward(changes.Addresses()) {
-		add(p.Site.Find(a.Object), p.effect(a, changes[a]))
+		if a.Kind != KindQuota || !closesWays(a.Key) {
+			add(p.Site.Find(a.Object), p.effect(a, changes[a]))
+			continue
+		}
+		for _, sentence := range p.describeClosed(a.Key, changes[a]) {
+			add(nil, sentence)
+		}
 	}
 	for _, h := range Awaited(hosts) {
 		const condition = "if it has GPUs, "
-		if p.Log.Assigns(h) {
+		if p.mayAssign(h) {
 			hooks := p.Admission([]*Host{h})
 			for _, a := range slices.Backward(hooks.Addresses()) {
 				if effect := p.effect(a, hooks[a]); effect != "" {
@@ -43,21 +74,21 @@ func (p *Planner) Preface(changes Values, hosts []*Host) []string {
 		for _, v := range h.Fixed {
 			if c, ours := loadvalue.Lookup(v.Name, p.Names.Consumable); ours && v.Name != loadvalue.DrainName && v.Name != loadvalue.KeepName && !p.Site.Complexes.IsMap(v.Name) && !p.Log.owns(HostAt(h.Name, v.Name), p.Site.Values) {
 				sentence := fmt.Sprintf("your %s=%s in complex_values is replaced by what the host reports", v.Name, v.Value)
-				if c.Consumable {
+				switch {
+				case c.Consumable:
 					sentence += ", unless yours is lower"
+				case slices.Contains(loadvalue.Descriptions, v.Name):
+					sentence += ", unless that would stop a job that asks for yours"
 				}
 				add(h, condition+sentence)
 			}
 		}
 	}
-	for i, sentence := range sentences {
-		if hosts := where[sentence]; hosts != nil {
-			slices.SortFunc(hosts, func(a, b *Host) int { return cmp.Compare(a.Name, b.Name) })
-			sentences[i] = ListHosts(hosts) + ": " + sentence
-		}
-	}
-	return sentences
+	return preface.lines()
 }
+
+// mayAssign is for a host that has yet to report.
+func (p *Planner) mayAssign(h *Host) bool { return p.Log.Assigns(h) && len(p.Site.Overriders(h)) == 0 }
 
 // effect returns "" for a change that concerns GPU jobs alone, and replaces nothing of the site's.
 func (p *Planner) effect(a Address, value string) string {
@@ -74,6 +105,8 @@ func (p *Planner) effect(a Address, value string) string {
 		return "resource quotas named " + sge.QuotaPrefix + "* keep the GPU hosts' books: they limit no other job, but show in qquota and slow the scheduling of waiting parallel jobs"
 	case a.Kind == KindScheduler:
 		return fmt.Sprintf("the scheduler's %s, which holds for all jobs, goes from %s to %s", a.Key, old, value)
+	case a.Kind == KindComplex && old != "" && strings.Contains(value, " CSTRING "):
+		return a.Key + " becomes a CSTRING, so that a request matches in any letter case"
 	case a.Kind == KindComplex && old != "" && value != "":
 		column := func(row string) string { return strings.Fields(row)[sge.ColumnUrgency] }
 		return fmt.Sprintf("the urgency of %s, by which GPU jobs overtake others, goes from %s to %s", a.Key, column(old), column(value))
@@ -107,7 +140,7 @@ func (p *Planner) Outline(hosts []*Host) []string {
 		"  set its complex_values " + strings.Join(pairs, ","),
 		"  add a rule for it to the resource quotas " + sge.QuotaPrefix + "*, which tie together the ways of booking its cards",
 	}
-	hooks := p.Admission(Having(hosts, p.Log.Assigns))
+	hooks := p.Admission(Having(hosts, p.mayAssign))
 	for _, a := range hooks.Addresses() {
 		if line := fmt.Sprintf("  set its %s %s", a.Key, hooks[a]); a.Key != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)

@@ -20,13 +20,14 @@ var quotaSets = []struct {
 	{sge.QuotaPrefix + "free", ways.free},
 	{sge.QuotaPrefix + "sum", ways.total},
 	{sge.QuotaPrefix + "burst", ways.burst},
+	{sge.QuotaPrefix + "capacity", ways.site},
 }
 
 // hostsInRule keeps a line within what qconf reads.
 const hostsInRule = 100
 
-// quotaRule matches a rule as setup writes it, without its blanks.
-var quotaRule = regexp.MustCompile(`^hosts\{([^}]*)\}to(.*)$`)
+// quotaRule matches a rule as setup writes it.
+var quotaRule = regexp.MustCompile(`^limit hosts \{([^}]*)\} to (.*)`)
 
 // rules has each host's limits in one set.
 type rules map[string]string
@@ -48,20 +49,23 @@ func (r rules) String() string {
 }
 
 // parseRules also returns the lines that setup would not have written.
-func parseRules(set sge.Object) (r rules, others sge.Object) {
+func parseRules(set []sge.Rule) (r rules, others string) {
 	r = rules{}
 	for _, line := range set {
-		switch match := quotaRule.FindStringSubmatch(strings.ReplaceAll(line.Value, " ", "")); {
-		case line.Name == "limit" && match != nil:
-			for host := range strings.SplitSeq(match[1], ",") {
-				r[host] = match[2]
-			}
-		case line.Name == "limit", line.Name == "enabled" && !strings.EqualFold(line.Value, "true"):
-			others = append(others, line)
+		match := quotaRule.FindStringSubmatch(line.String())
+		if match == nil {
+			others += line.String()
+			continue
+		}
+		for host := range strings.SplitSeq(match[1], ",") {
+			r[host] = match[2]
 		}
 	}
 	return r, others
 }
+
+// rulesIn reads the value at a set's address.
+func rulesIn(value string) []sge.Rule { return sge.ParseQuotaSets("name set\n" + value)[0].Rules }
 
 func (s *Site) readQuotas(cell *sge.Cell) error {
 	names, err := cell.List("-srqsl")
@@ -69,12 +73,17 @@ func (s *Site) readQuotas(cell *sge.Cell) error {
 		return err
 	}
 	out, err := cell.Run("qconf", "-srqs")
-	for _, set := range sge.ParseObjects(out, "name") {
-		if name := set.Get("name"); sge.IsOwnQuota(name) {
-			r, others := parseRules(set)
-			s.Values[quotaAt(name)] = others.String() + r.String()
-		} else {
-			s.quotas = append(s.quotas, set...)
+	for _, set := range sge.ParseQuotaSets(out) {
+		r, others := parseRules(set.Rules)
+		switch at := quotaAt(set.Name); {
+		case !sge.IsOwnQuota(set.Name):
+			s.quotas = append(s.quotas, set)
+		case !set.Enabled:
+			s.Values[at] = "enabled FALSE\n" + set.Lines()
+		case closesWays(set.Name):
+			s.Values[at] = set.Lines()
+		default:
+			s.Values[at] = others + r.String()
 		}
 	}
 	return err
@@ -103,12 +112,12 @@ func (p *Planner) WantQuotas(want Values, hosts []*Host) {
 		}
 	}
 	for a := range p.Site.Values {
-		if a.Kind == KindQuota {
+		if a.Kind == KindQuota && !closesWays(a.Key) {
 			want[a] = ""
 		}
 	}
 	for _, set := range quotaSets {
-		r, _ := parseRules(sge.ParseObject(p.Site.Values[quotaAt(set.name)]))
+		r, _ := parseRules(rulesIn(p.Site.Values[quotaAt(set.name)]))
 		maps.DeleteFunc(r, func(host, _ string) bool {
 			_, planned := known[host]
 			return planned || p.Site.Find(host) == nil

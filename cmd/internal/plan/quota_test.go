@@ -43,7 +43,7 @@ func newScheduler(t require.TestingT, r sensor.Reading, policy sensor.Policy) *s
 	s := &scheduler{t: t, reading: r, policy: policy, booked: map[string]float64{}}
 	s.report()
 	h := &Host{Name: "n", Load: s.load}
-	p := &Planner{Names: names, Site: &Site{Hosts: []*Host{h}, Values: Values{}}, Log: &UndoLog{Choices: Choices{Assign: new(true)}}}
+	p := &Planner{Names: names, Site: &Site{Hosts: []*Host{h}, Clients: []string{"n"}, Values: Values{}}, Log: &UndoLog{Choices: Choices{Assign: new(true)}}}
 	p.Site.Complexes.Header = strings.Fields("#name shortcut type relop requestable consumable default urgency")
 	want := Values{}
 	require.NoError(t, p.wantComplexes(want, p.needed(p.Site.Hosts)))
@@ -51,7 +51,7 @@ func newScheduler(t require.TestingT, r sensor.Reading, policy sensor.Policy) *s
 	p.WantQuotas(want, p.Site.Hosts)
 	s.capacity = h.Capacity()
 	for _, set := range quotaSets {
-		r, _ := parseRules(sge.ParseObject(want[quotaAt(set.name)]))
+		r, _ := parseRules(rulesIn(want[quotaAt(set.name)]))
 		s.limits = append(s.limits, sge.ParseList(r["n"], ",")...)
 	}
 	return s

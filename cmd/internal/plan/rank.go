@@ -34,6 +34,10 @@ func (s *Site) Formula() Address {
 func (p *Planner) wantRank(want Values) {
 	count := cmp.Or(p.Names.Consumable, "gpu_free")
 	countAt := ComplexAt(count)
+	// Each host needs the term, and one that counts what is booked there.
+	if slices.Contains(p.forced(), count) || slices.ContainsFunc(p.Site.Hosts, func(h *Host) bool { return p.BookedByQueues(h, count) }) {
+		count = "gpu_free"
+	}
 	p.Log.restore(want, p.Site.Values, func(a Address) bool { return a.Kind == KindScheduler })
 	for _, e := range p.Log.Entries {
 		if e.Address == countAt && e.ours(p.Site.Values) {
@@ -80,14 +84,16 @@ func (p *Planner) Terms(formula string) (terms []loadvalue.Complex) {
 
 // wantZeros gives hosts without the sensor a value for each term. Lacking one, a host ranks last whatever its load.
 func (p *Planner) wantZeros(want Values) {
-	formula := p.Site.Formula()
+	formula, forced := p.Site.Formula(), p.forced()
+	p.Log.restore(want, p.Site.Values, func(a Address) bool {
+		_, planned := want[a]
+		return a.Kind == KindHost && !planned && slices.Contains(forced, a.Key) && p.Site.Values[a] == "0"
+	})
 	for _, term := range p.Terms(cmp.Or(want[formula], p.Site.Values[formula])) {
 		for _, h := range p.Site.Hosts {
 			// A zero would take away the GPUs of a host that has them by other means, or has yet to report them.
-			inQueue := slices.ContainsFunc(h.Queues, func(q sge.Object) bool {
-				return sge.ParseList(q.Get("complex_values"), ",").Get(term.Name) != ""
-			})
-			if term.Always && h.Status() == "" && h.Lacks(term.Name) && !inQueue && !p.Site.RunsSensor(h) {
+			inQueue := slices.ContainsFunc(h.Queues, func(q sge.Object) bool { return queueValues(q).Get(term.Name) != "" })
+			if term.Always && !slices.Contains(forced, term.Name) && h.Status() == "" && h.Lacks(term.Name) && !inQueue && !p.Site.RunsSensor(h) {
 				want[HostAt(h.Name, term.Name)] = "0"
 			}
 		}

@@ -1,21 +1,18 @@
 package plan
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"gpusensor/cmd/internal/sge"
 )
 
 // ReadSite reads a cell, and this host's entry for it in cronDir.
 func ReadSite(cell *sge.Cell, cronDir string) (*Site, error) {
-	s := &Site{Common: cell.Common, Values: Values{}, setsDevices: map[string]bool{}}
+	s := &Site{Common: cell.Common, Values: Values{}, binaries: sge.BinaryPath(cell.Common)}
 	var err error
 	if s.Hosts, err = ReadHosts(cell); err != nil {
 		return nil, err
@@ -23,7 +20,7 @@ func ReadSite(cell *sge.Cell, cronDir string) (*Site, error) {
 	for _, h := range s.Hosts {
 		s.add(KindHost, h.Name, h.Fixed)
 	}
-	for _, read := range []func(*sge.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readRequests, s.readParallel, s.readFork, s.readQuotas, s.readRest} {
+	for _, read := range []func(*sge.Cell) error{s.readConfs, s.readComplexes, s.readQueues, s.readFiles, s.readRequests, s.readParallel, s.readScripts, s.readFork, s.readQuotas, s.readRest} {
 		if err := read(cell); err != nil {
 			return nil, err
 		}
@@ -110,29 +107,7 @@ func (s *Site) readFiles(*sge.Cell) error {
 		}
 		s.Values[FileAt(strings.TrimPrefix(path, s.Common+"/"))] = string(data)
 	}
-	for _, h := range s.Hosts {
-		for _, prolog := range s.prologs(h) {
-			program := s.programOf(prolog.Value)
-			if _, seen := s.setsDevices[program]; !seen && filepath.IsAbs(program) {
-				s.setsDevices[program] = mentions(program, "CUDA_VISIBLE_DEVICES")
-			}
-		}
-	}
-
-	bootstrap, err := os.ReadFile(s.Path("bootstrap"))
-	s.binaries = sge.ParseObject(string(bootstrap)).Get("binary_path")
-	return err
-}
-
-// mentions looks at the start of a file, if this host has it.
-func mentions(path, word string) bool {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, 1<<20))
-	return bytes.Contains(data, []byte(word))
+	return nil
 }
 
 func (s *Site) readParallel(cell *sge.Cell) error {
@@ -147,6 +122,10 @@ func (s *Site) readParallel(cell *sge.Cell) error {
 
 func (s *Site) readRest(cell *sge.Cell) (err error) {
 	if s.Clients, err = cell.Clients(); err != nil {
+		return err
+	}
+	wide, err := cell.ExecHost(global)
+	if s.global = wide.Fixed; err != nil {
 		return err
 	}
 	out, err := cell.Run("qconf", "-ssconf")

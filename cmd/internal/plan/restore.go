@@ -58,9 +58,9 @@ func (s *Site) CheckUnused(want Values) error {
 			}
 		}
 	}
-	for _, line := range s.quotas {
-		if _, limits, ok := strings.Cut(" "+line.Value, " to "); ok && line.Name == "limit" {
-			check("a quota (qconf -mrqs)", limits)
+	for _, set := range s.quotas {
+		for _, r := range set.Rules {
+			check("a quota (qconf -mrqs)", r.Limits.List())
 		}
 	}
 	slices.Sort(uses)

@@ -34,10 +34,11 @@ func (h *Host) WholeCards() (cards []Card) {
 	return cards
 }
 
-// workingMap returns an id for each card that works: its UUID, which outlasts a renumbering, if that is known.
-func (h *Host) workingMap() (ids sge.Map) {
+// ownMap returns an id for each card: its UUID, which outlasts a renumbering, if that is known.
+// A failed card gets one only where the sensor can serve its jobs with another.
+func (h *Host) ownMap(assigns bool) (ids sge.Map) {
 	for _, c := range h.WholeCards() {
-		if !c.Failed {
+		if assigns || !c.Failed {
 			ids = append(ids, sge.ID(cmp.Or(c.UUID, strconv.Itoa(c.Index))))
 		}
 	}
@@ -50,7 +51,7 @@ func (p *Planner) DueMap(h *Host) string {
 	if value := p.Site.Values[at]; value != "" && !p.Log.owns(at, p.Site.Values) {
 		return value
 	}
-	return h.workingMap().String()
+	return h.ownMap(p.assigns(h)).String()
 }
 
 // Mended keeps the site's first id for each card, since it may have left cards out on purpose.
@@ -61,7 +62,7 @@ func (h *Host) Mended(ids sge.Map) (kept sge.Map) {
 		}
 	}
 	if len(kept) == 0 {
-		return h.workingMap()
+		return h.ownMap(false)
 	}
 	return kept
 }

@@ -11,6 +11,12 @@ unset LD_BIND_NOW
 trap : HUP
 HOST=${HOST:-$(hostname)}
 
+# A FORCED complex is reported only where the site forces it anyway.
+case $HOST in
+#@FORCED@
+*) forced= ;;
+esac
+
 while :; do
 	case $("$sensor" --version 2>/dev/null </dev/null) in
 	gpusensor*)
@@ -22,7 +28,7 @@ while :; do
 	read -r request || exit 0
 	[ "$request" != quit ] || exit 0
 	report=begin
-	for value in @FALLBACK@ "gpu_launcher:$trouble"; do
+	for value in @FALLBACK@ $forced "gpu_launcher:$trouble"; do
 		report="$report
 $HOST:$value"
 	done

@@ -100,7 +100,7 @@ esac
 
 # The name may have been that of a queue, or the end of some other word.
 if [[ $defaults == false ]]; then
-	said=$(PATH+=:/usr/bin:/bin:${found[0]%/*} timeout -s KILL 3 qstat -j "$number" -xml)
+	said=$(PATH=${found[0]%/*}:/usr/bin:/bin timeout -s KILL 3 qstat -j "$number" -xml)
 	if [[ $said == *"<JB_job_number>"* ]]; then
 		[[ $said =~ "<CE_name>"($names)"<" ]] || start_without_gpu
 	else

@@ -19,11 +19,12 @@ type Site struct {
 	Complexes   sge.Complexes
 	Hosts       []*Host
 	Confs       map[string]sge.Object
-	Clients     []string     // the hosts that may run qstat
-	Parallel    []sge.Object // the parallel environments
-	quotas      sge.Object   // the lines of the site's own sets
+	Clients     []string       // the hosts that may run qstat
+	Parallel    []sge.Object   // the parallel environments
+	quotas      []sge.QuotaSet // the site's own
+	global      sge.Object     // the complex_values of the host global
 	Cron        Cron
-	setsDevices map[string]bool // by the path of a prolog
+	verdicts    map[string]verdict // by a script's command
 }
 
 // Host is an execution host.

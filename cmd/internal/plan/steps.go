@@ -81,15 +81,17 @@ func fileSteps(cell *sge.Cell, files sge.Object) (steps []Step) {
 	for _, f := range files {
 		path := filepath.Join(cell.Common, f.Name)
 		if f.Value == "" {
-			steps = append(steps, Step{notes: []string{"remove " + path}, do: func() error { return os.Remove(path) }})
+			steps = append(steps, Step{notes: []string{"remove " + path}, do: func() error {
+				return cell.AsOwner(func() error { return os.Remove(path) })
+			}})
 			continue
 		}
 		note, mode := "write the launcher "+path, os.FileMode(0o755)
 		if f.Name == sge.CopyFile {
-			note, mode = "write "+path+", for hosts that may not run qconf", 0o644
+			note, mode = "write "+path+", which tells the hosts of the cell's configuration", 0o644
 		}
 		steps = append(steps, Step{notes: []string{note}, do: func() error {
-			return cell.Files().ReplaceDurably(f.Name, []byte(f.Value), mode)
+			return cell.AsOwner(func() error { return cell.Files().ReplaceDurably(f.Name, []byte(f.Value), mode) })
 		}})
 	}
 	return steps

@@ -26,6 +26,7 @@ const (
 type Stat struct {
 	Command string
 	Zombie  bool
+	Stopped bool
 	Parent  int
 	Started uint64 // in clock ticks since boot; with the pid it names a process for good
 }
@@ -37,7 +38,7 @@ func ReadStat(pid int) (Stat, bool) {
 		return Stat{}, false
 	}
 	stat, err := process.Stat()
-	return Stat{stat.Comm, stat.State == "Z", stat.PPID, stat.Starttime}, err == nil
+	return Stat{stat.Comm, stat.State == "Z", stat.State == "T", stat.PPID, stat.Starttime}, err == nil
 }
 
 // Exists reports whether a process has this id, even one that /proc hides.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"gpusensor/sensor"
 )
 
 const (
@@ -100,8 +102,8 @@ func (j *Job) smallerSlice() []string {
 		}
 		smallest = min(smallest, *p.MemoryBytes)
 	}
-	enough := math.Ceil(float64(*j.PeakBytes) * headroom / gibibyte)
-	if enough*gibibyte > float64(smallest)/2 {
+	enough := math.Ceil(float64(*j.PeakBytes) * headroom / sensor.Gibibyte)
+	if enough*sensor.Gibibyte > float64(smallest)/2 {
 		return nil
 	}
 	advice := fmt.Sprintf("peak %s GiB of %s: gpu_share=%.0fG would do", gibibytes(j.PeakBytes), gibibytes(&smallest), enough)

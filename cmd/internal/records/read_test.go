@@ -13,7 +13,7 @@ import (
 	"gpusensor/sensor"
 )
 
-const gib = uint64(gibibyte)
+const gib = uint64(sensor.Gibibyte)
 
 var march = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 

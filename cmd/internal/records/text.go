@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"gpusensor/format"
+	"gpusensor/sensor"
 )
-
-const gibibyte = 1 << 30
 
 func stamp(t time.Time) string { return t.Local().Format(time.DateTime) }
 
@@ -31,7 +30,7 @@ func gibibytes(bytes *uint64) string {
 	if bytes == nil {
 		return "-"
 	}
-	return strconv.FormatFloat(Round(float64(*bytes)/gibibyte, 1), 'f', -1, 64)
+	return strconv.FormatFloat(Round(float64(*bytes)/sensor.Gibibyte, 1), 'f', -1, 64)
 }
 
 func energy(joules *float64) string {

@@ -1,7 +1,6 @@
 package request
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"time"
@@ -17,14 +16,15 @@ type Job struct {
 	Task      string         `json:"task"` // its directory below active_jobs
 	Resources []sge.Resource `json:"resources,omitempty"`
 	Info      sensor.JobInfo `json:"info,omitzero"`
-	Slots     int            `json:"slots,omitempty"`     // on this host
-	Remote    bool           `json:"remote,omitempty"`    // its script runs on another host
-	Spread    bool           `json:"spread,omitempty"`    // it has slots on several hosts
-	HasHGR    bool           `json:"has_hgr,omitempty"`   // the scheduler sets SGE_HGR_<consumable>
-	IDs       sge.Map        `json:"ids,omitempty"`       // granted on this host, if the consumable is an RSMAP
-	TakenIDs  sge.Map        `json:"taken_ids,omitempty"` // granted here to jobs that started before assignment was on
-	Parts     bool           `json:"parts,omitempty"`     // other hosts share their cards, so a fraction of one is served here too
-	Trouble   string         `json:"trouble,omitempty"`   // why its requests are not known
+	Slots     int            `json:"slots,omitempty"`   // on this host
+	Remote    bool           `json:"remote,omitempty"`  // its script runs on another host
+	Spread    bool           `json:"spread,omitempty"`  // it has slots on several hosts
+	HasHGR    bool           `json:"has_hgr,omitempty"` // the scheduler sets SGE_HGR_<consumable>
+	IDs       sge.Map        `json:"ids,omitempty"`     // granted on this host, if the consumable is an RSMAP
+	Parts     bool           `json:"parts,omitempty"`   // other hosts share their cards, so a fraction of one is served here too
+	Trouble   string         `json:"trouble,omitempty"` // why its requests are not known
+	// Reservation is its -ar.
+	Reservation string `json:"reservation,omitempty"`
 }
 
 // glanceTime is how long qmaster is waited for on behalf of a job that seems to want no card.
@@ -39,16 +39,13 @@ func Read(cell sge.Cell, task spool.Task, names spool.GPUNames, settings config.
 	}
 	out, err := cell.Run("qstat", "-j", task.Number(), "-xml")
 	if err == nil {
-		job.Info = sge.ParseJobInfo(out)
+		job.Info, job.Reservation = sge.ParseJobInfo(out), sge.ParseReservationID(out)
 		job.Resources, err = sge.ParseHardRequests(out)
 	}
 	granted := sge.ParseGranted(out, task.Index(), host)
 	if err == nil && granted.Listed {
 		count := granted.Of(settings.Report.Consumable)
 		job.Resources, job.IDs, job.HasHGR = granted.Settle(job.Resources), count.IDs, count.Amount > 0
-		if AsksFor(job.Resources, names.Names) {
-			job.TakenIDs, err = takenIDs(&cell, task, names, settings)
-		}
 	}
 	if err == nil && names.Defaults {
 		var complexes sge.Complexes
@@ -74,18 +71,4 @@ func (j *Job) place(p sge.Placement, task spool.Task, host string) (err error) {
 	}
 	j.Slots, j.Spread, j.Remote = p.Slots, true, !p.Master
 	return err
-}
-
-// takenIDs returns the ids of the jobs here that started before assignment was turned on. Their cards look free while they do not use them.
-func takenIDs(cell *sge.Cell, task spool.Task, names spool.GPUNames, settings config.Settings) (ids sge.Map, err error) {
-	jobs, err := spool.Unadmitted(task.Spool)
-	for _, job := range jobs {
-		if job == task.Job() || !MayAsk(job, names, "") {
-			continue
-		}
-		out, askErr := cell.Run("qstat", "-j", job.Number(), "-xml")
-		granted := sge.ParseGranted(out, job.Index(), settings.Report.Host)
-		ids, err = append(ids, granted.Of(settings.Report.Consumable).IDs...), errors.Join(err, askErr)
-	}
-	return ids, err
 }

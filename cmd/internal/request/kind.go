@@ -34,11 +34,8 @@ func KindNames() []string {
 func (r *Request) addKind(res sge.Resource) (bool, error) {
 	switch figure := figuresByName(&r.Least)[res.Name]; {
 	case res.Name == "gpu_model":
-		if res.IgnoresCase() {
-			res.Text = strings.ToLower(res.Text)
-		}
 		var err error
-		if r.Accepts, err = sge.ParsePattern(res.Text); err != nil {
+		if r.Accepts, err = sge.ParsePattern(strings.ToLower(res.Text)); err != nil {
 			return true, fmt.Errorf("gpu_model: %w", err)
 		}
 	case figure != nil && res.Number > 0:

@@ -49,6 +49,23 @@ func IsCount(name string, names loadvalue.Options) bool {
 	return name == names.Consumable || name == loadvalue.PerSlotName && names.Consumable != "" || definition.Consumable && definition.Legacy && slices.Contains(names.Legacy, "soge")
 }
 
+// IsWay reports whether a complex is one by which a job gets a card or a slice.
+func IsWay(name string, names loadvalue.Options) bool {
+	_, isProfile := loadvalue.ProfileIn(name)
+	return isProfile || name == loadvalue.ShareName || IsCount(name, names)
+}
+
+// On is Interpret for a host's cards. The scheduler has judged a request for a value that the site sets
+// by hand there, and it has a say only if it suits one of the cards too.
+func On(s *sensor.Snapshot, job Job, settings config.Settings) (Request, error) {
+	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), func(res sge.Resource) bool {
+		var alone Request
+		isKind, err := alone.addKind(res)
+		return isKind && slices.Contains(settings.Report.Omit, res.Name) && (err != nil || len(s.Select(alone.Suits)) == 0)
+	})
+	return Interpret(job, settings, s.Offer)
+}
+
 // Interpret reads a job's hard requests. The offer tells which models and profiles the host has.
 func Interpret(job Job, settings config.Settings, host sensor.Offer) (Request, error) {
 	r := Request{byScope: map[sge.Scope]int{}}

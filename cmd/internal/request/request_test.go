@@ -98,8 +98,8 @@ func TestDefaultIsARequest(t *testing.T) {
 	}
 }
 
-func TestModelOfTypeCSTRINGIgnoresCase(t *testing.T) {
-	w, err := interpret(Job{Resources: []sge.Resource{{Name: "gpu_model", Text: "A100", Type: 6}}}, false)
+func TestModelMatchesInAnyCase(t *testing.T) {
+	w, err := interpret(Job{Resources: []sge.Resource{{Name: "gpu_model", Text: "A100"}}}, false)
 	require.NoError(t, err)
 	require.True(t, w.Accepts("a100"))
 }

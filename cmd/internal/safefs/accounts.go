@@ -22,6 +22,9 @@ func (t Trust) Accepts(uid int) bool {
 	if admin, err := t.Admin(); err == nil && admin.Uid == strconv.Itoa(uid) {
 		return true
 	}
+	if !t.Condor {
+		return false
+	}
 	condor, err := user.Lookup("condor")
 	return err == nil && condor.Uid == strconv.Itoa(uid)
 }

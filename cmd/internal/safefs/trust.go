@@ -18,10 +18,11 @@ const maxLinks = 40
 // every link on the way belong to a trusted account, and nobody else can write them. A sticky
 // directory such as /tmp may be a parent, since only an entry's owner can replace the entry there.
 //
-// The trusted accounts are root, this process's own, the cell's admin user and HTCondor's.
+// The trusted accounts are root, this process's own, the cell's admin user and, under HTCondor, condor.
 type Trust struct {
 	Common  string // the cell's common directory, whose bootstrap file names the admin user; may be empty
 	ForRoot bool   // judge as root would, to whom this process's own account is nothing special
+	Condor  bool
 }
 
 // UntrustedError names the part of a path that breaks the rule, and the remedy.

@@ -45,9 +45,9 @@ func (c *realCell) take(steps []plan.Step, apply bool) error {
 
 func (c *realCell) keep(r *plan.UndoLog) error {
 	if r != nil {
-		return state.Save(c.Files(), sge.UndoLogFile, r)
+		return c.AsOwner(func() error { return state.Save(c.Files(), sge.UndoLogFile, r) })
 	}
-	err := errors.Join(c.Files().Remove(sge.PassFile), c.Files().Remove(sge.UndoLogFile))
-	_ = os.Remove(c.Files().Join(filepath.Dir(sge.UndoLogFile))) // it stays if the site keeps files there
+	err := c.AsOwner(func() error { return errors.Join(c.Files().Remove(sge.PassFile), c.Files().Remove(sge.UndoLogFile)) })
+	_ = c.Files().AsOwner(func() error { return os.Remove(c.Files().Join(filepath.Dir(sge.UndoLogFile))) }) // it stays if the site keeps files there
 	return err
 }

@@ -43,13 +43,22 @@ func TestDoctorNamesEachMistake(t *testing.T) {
 			rig.Write(t, q.common("gpusensor/manage.json"), `{"version":1,"data":{"time":"2020-01-01T12:00:00Z","host":"master"}}`, 0o644)
 			require.NoError(t, os.Chtimes(q.common("gpusensor/manage"), time.Time{}, time.Now().Add(-time.Hour)))
 		},
-		"the folder for job records":                            remove(q.common("gpusensor-records")),
-		"so GPU requests are not checked at submission":         remove(q.common("sge_request")),
-		"load_formula uses gpu_util, which hosts lack at times": func() { q.set("scheduler", "load_formula", "gpu_util") },
-		"reporting_params has no usage_patterns for gpu_*":      func() { q.configure("job_summary = true") },
-		"gpusensor.toml:2":                                      func() { q.configure("shar = true") },
-		"all.q@no-gpu has gpu_util in its load_thresholds":      func() { q.set("queue/all.q", "load_thresholds", "gpu_util=90") },
-		"the prolog " + q.common("prolog") + " mentions CUDA": func() {
+		"the folder for job records":                                                   remove(q.common("gpusensor-records")),
+		"so GPU requests are not checked at submission":                                remove(q.common("sge_request")),
+		"load_formula uses gpu_util, which hosts lack at times":                        func() { q.set("scheduler", "load_formula", "gpu_util") },
+		"reporting_params has no usage_patterns for gpu_*":                             func() { q.configure("job_summary = true") },
+		"gpusensor.toml:2":                                                             func() { q.configure("shar = true") },
+		"all.q@no-gpu has gpu_util in its load_thresholds":                             func() { q.set("queue/all.q", "load_thresholds", "gpu_util=90") },
+		"the sensor on t4x2 still runs an older binary than the one that is installed": func() { q.setValue("load/t4x2", "gpu_binary", "replaced") },
+		"the sensor on t4x2 runs an older binary than this one":                        func() { q.setValue("load/t4x2", "gpu_binary", "") },
+		"note: the login snippet is missing on t4x2":                                   func() { q.setValue("load/t4x2", "gpu_login", "none") },
+		"t4x2 has gpu_cuda=12.2 in its complex_values":                                 func() { q.setValue("host/t4x2", "gpu_cuda", "12.2") },
+		"no-gpu reports gpu, which is FORCED":                                          func() { q.replaceComplex("gpu", "gpu gpu INT <= FORCED JOB 0 0") },
+		"the quota gpusensor_closed_for_site does not follow your limits":              func() { q.write("quota/site", "name site\nlimit users {*} to gpu=2\n") },
+		"the starter_method /usr/bin/env CUDA_VISIBLE_DEVICES=0 sets": func() {
+			q.set("queue/all.q", "starter_method", "/usr/bin/env CUDA_VISIBLE_DEVICES=0")
+		},
+		"the prolog root@" + q.common("prolog") + " $job_id sets CUDA": func() {
 			rig.Write(t, q.common("prolog"), "export CUDA_VISIBLE_DEVICES=0", 0o755)
 			q.set("queue/all.q", "prolog", "root@"+q.common("prolog")+" $job_id")
 		},

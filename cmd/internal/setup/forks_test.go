@@ -102,7 +102,7 @@ func TestRSMAP(t *testing.T) {
 	require.Contains(t, q.read("host/mixed"), "gpu=2(gpu1 gpu3)", "the cards that the site left out stay out")
 
 	q.setValue("load/a100x2", "gpu.1.uuid", rig.UUID(5))
-	require.Contains(t, q.doctor(), "the ids of gpu that setup gave a100x2 are no longer those of its working cards")
+	require.Contains(t, q.doctor(), "the ids of gpu that setup gave a100x2 are no longer those of its cards")
 	q.do(Run, plan.Options{Apply: true, Hosts: []string{"a100x2"}})
 	require.Contains(t, q.read("host/a100x2"), "gpu=2("+rig.UUID(0)+" "+rig.UUID(5)+")\n")
 

@@ -32,15 +32,14 @@ func newQmaster(t *testing.T, hosts ...string) *qmaster {
 	q := &qmaster{t, rig.TempDir(t)}
 	me, err := user.Current()
 	require.NoError(t, err)
-	fakes, err := filepath.Abs(testdata + "fakecell")
-	require.NoError(t, err)
+	fakes := rig.FakeCommands(t, testdata+"..")
 	t.Setenv("PATH", fakes+":/usr/bin:/bin")
 	t.Setenv("SGE_ROOT", q.root)
 	t.Setenv("SGE_CELL", "default")
 	t.Setenv("GPUSENSOR_CONFIG", q.common("gpusensor.toml"))
 
 	rig.Write(t, q.common("act_qmaster"), "master\n", 0o644)
-	rig.Write(t, q.common("bootstrap"), "admin_user "+me.Username+"\nbinary_path /opt/ocs/bin\n", 0o644)
+	rig.Write(t, q.common("bootstrap"), "admin_user "+me.Username+"\nbinary_path "+fakes+"\n", 0o644)
 	q.configure("")
 	require.NoError(t, os.Mkdir(q.cronDir(), 0o755))
 	q.write("version", "OCS 9.1.4\n")
@@ -54,7 +53,7 @@ func newQmaster(t *testing.T, hosts ...string) *qmaster {
 	q.set("conf/global", "load_sensor", "NONE")
 	for _, h := range hosts {
 		report := regexp.MustCompile(`(?m)^(begin|end)\n`).ReplaceAllString(rig.Read(testdata+"golden/"+h+"/sge"), "")
-		q.write("load/"+h, regexp.MustCompile(`(?m)^node1:([^:]*):`).ReplaceAllString(report, "$1="))
+		q.write("load/"+h, regexp.MustCompile(`(?m)^node1:([^:]*):`).ReplaceAllString(report, "$1=")+"gpu_binary=(devel)\n")
 		q.write("host/"+h, "")
 	}
 	return q

@@ -31,6 +31,11 @@ func makeForAdmin(dir safefs.Dir) error {
 		return err
 	}
 	uid, uidErr := strconv.Atoi(admin.Uid)
+	if parent, err := os.Stat(filepath.Dir(dir.Path)); err == nil {
+		if owner, _ := safefs.Owner(parent); owner == uid && uidErr == nil {
+			return safefs.Dir{Path: filepath.Dir(dir.Path)}.AsOwner(dir.Make) // root may have no rights there
+		}
+	}
 	gid, gidErr := strconv.Atoi(admin.Gid)
 	if err := errors.Join(uidErr, gidErr, dir.Make()); err != nil || uid == os.Geteuid() {
 		return err
@@ -46,12 +51,14 @@ func (r *run) leaveRecords() {
 		return
 	}
 	if files, _ := filepath.Glob(filepath.Join(path, "*", "*")); len(files) == 0 {
-		for _, h := range hosts {
-			if h.IsDir() {
-				_ = os.Remove(filepath.Join(path, h.Name())) // this and the next fail, as they should, on a folder with records
+		if (safefs.Dir{Path: r.Site.Common}).AsOwner(func() error {
+			for _, h := range hosts {
+				if h.IsDir() {
+					_ = os.Remove(filepath.Join(path, h.Name())) // this and the next fail, as they should, on a folder with records
+				}
 			}
-		}
-		if os.Remove(path) == nil {
+			return os.Remove(path)
+		}) == nil {
 			return
 		}
 	}

@@ -138,13 +138,13 @@ func (r *run) setUp() error {
 	r.remark(hosts)
 	r.conclude(hosts)
 	if err := r.CheckClients(hosts); err != nil {
-		return fmt.Errorf("%w\nThen run setup again. All is set up but assignment there", err)
+		return fmt.Errorf("%w\nThen run setup again. All else is set up", err)
 	}
 	return nil
 }
 
 func (r *run) stages() error {
-	for _, stage := range []func([]*plan.Host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission, r.setUpVerifier, r.setUpManage} {
+	for _, stage := range []func([]*plan.Host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission, r.openHosts, r.setUpVerifier, r.setUpManage} {
 		hosts, err := r.Site.Choose(r.Hosts)
 		if err == nil {
 			err = stage(hosts)
@@ -157,16 +157,10 @@ func (r *run) stages() error {
 }
 
 func (r *run) remark(hosts []*plan.Host) {
-	for _, problem := range slices.Concat(r.Site.Overriders(r.Assigning(hosts)), plan.Unfenced(hosts), r.MapAdvice(), r.CronAdvice(r.Manages())) {
+	for _, problem := range slices.Concat(r.Overridden(hosts), r.Site.UnreadScripts(r.Assigning(hosts)...), plan.Unfenced(hosts), r.MapAdvice(), r.CronAdvice(r.Manages())) {
 		r.say(fmt.Sprintf("warning: %s", problem))
 	}
-	for _, h := range hosts {
-		_, kept := r.Capacities(h)
-		for _, note := range kept {
-			r.say(note)
-		}
-	}
-	for _, note := range r.Misfits(hosts) {
+	for _, note := range slices.Concat(r.Deferrals(hosts), r.Misfits(hosts)) {
 		r.say(note)
 	}
 }
@@ -200,6 +194,15 @@ func (r *run) setUpResources(hosts []*plan.Host) error {
 		return err
 	}
 	return r.carryOut(want, plan.Kinds)
+}
+
+// openHosts sets up those that have waited for their hook. The files, by which they learn to offer their cards, come last.
+func (r *run) openHosts(hosts []*plan.Host) error {
+	want, err := r.Resources(hosts)
+	if err != nil {
+		return err
+	}
+	return r.carryOut(want, append(slices.Clone(plan.Kinds[1:]), plan.KindFile))
 }
 
 // setUpAdmission takes a host's prolog away only once its execd has the other hook, so no job starts with neither.

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +19,7 @@ import (
 	"gpusensor/cmd/internal/safefs"
 )
 
-// Cell is the one that $SGE_ROOT and $SGE_CELL name.
+// Cell is the one that Grid Engine's own commands would find.
 type Cell struct {
 	Common  string
 	Timeout time.Duration // for each command
@@ -51,15 +50,13 @@ func (c *Cell) Trust() safefs.Trust { return safefs.Trust{Common: c.Common} }
 // Files returns the common directory.
 func (c *Cell) Files() safefs.Dir { return safefs.Dir{Path: c.Common, Trust: c.Trust()} }
 
-// Locate finds one of the cell's commands in $PATH, or else among its binaries for this architecture.
-func (c *Cell) Locate(name string) (string, error) {
-	if path, err := exec.LookPath(name); err == nil {
-		return path, nil
+// AsOwner does work on setup's files with the rights of their folder's owner, since root may have none on a file server.
+func (c *Cell) AsOwner(work func() error) error {
+	own := safefs.Dir{Path: c.Files().Join(filepath.Dir(SensorLauncher))}
+	if _, err := os.Stat(own.Path); err != nil {
+		return c.Files().AsOwner(work)
 	}
-	if paths, _ := filepath.Glob(filepath.Join(c.Root(), "bin", "*lx*-"+runtime.GOARCH, name)); len(paths) > 0 {
-		return paths[0], nil
-	}
-	return "", fmt.Errorf("no Grid Engine cell: %s is neither in PATH nor under %s/bin", name, c.Root())
+	return own.AsOwner(work)
 }
 
 type unreachable struct{ error }
@@ -80,7 +77,7 @@ func (c *Cell) Run(name string, args ...string) (string, error) {
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Env = append(os.Environ(), "LC_ALL=C", "SGE_SINGLE_LINE=1")
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "SGE_SINGLE_LINE=1", "SGE_ROOT="+c.Root(), "SGE_CELL="+c.Name())
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
 	if err = cmd.Run(); err == nil {
 		return stdout.String(), nil
@@ -122,16 +119,6 @@ func (c *Cell) Show(option string, names []string) (string, error) {
 		all.WriteString(out)
 	}
 	return all.String(), nil
-}
-
-// Pending returns the jobs that wait to be scheduled.
-func (c *Cell) Pending(complexes Complexes) ([]Job, error) {
-	out, err := c.Run("qstat", "-u", "*", "-s", "p", "-r", "-xml")
-	if err != nil {
-		return nil, err
-	}
-	jobs, err := ParseJobs(out, complexes)
-	return slices.DeleteFunc(jobs, func(j Job) bool { return strings.ContainsAny(j.State, "hE") }), err
 }
 
 // staticLoad matches the load values that qselect takes into account. It finds no queue for a request for any other.

@@ -13,16 +13,18 @@ import (
 // Copy is what setup leaves in the cell for its hosts. The texts are in the form that qconf prints, for those
 // that are only submit hosts, where Son of Grid Engine denies all of qconf.
 type Copy struct {
-	Complexes string `json:"complexes"` // those about GPUs
-	Scheduler string `json:"scheduler"` // schedule_interval
-	Parallel  string `json:"parallel"`  // each pe_name and its allocation_rule
+	Complexes string `json:"complexes"`        // those about GPUs
+	Scheduler string `json:"scheduler"`        // a few of its parameters
+	Parallel  string `json:"parallel"`         // each pe_name and its allocation_rule
+	Quotas    string `json:"quotas,omitempty"` // the sets that limit GPUs, but for those that keep the hosts' books
 	// Parts names the hosts that share no card, in a cell where others do. The scheduler sends them fractions all the same.
-	Parts []string `json:"parts,omitempty"`
+	Parts  []string `json:"parts,omitempty"`
+	Policy Policy   `json:"policy,omitzero"`
 }
 
 // String returns the content of CopyFile.
 func (c Copy) String() string {
-	data, _ := json.Marshal(c) // it has only strings
+	data, _ := json.Marshal(c) // it has nothing that JSON lacks
 	return fmt.Sprintf(`{"version":1,"data":%s}`+"\n", data)
 }
 

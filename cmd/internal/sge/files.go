@@ -38,8 +38,21 @@ func Shepherds(common string) (names []string) {
 
 // SpoolsAsText reports whether the cell with this common directory has classic spooling.
 func SpoolsAsText(common string) bool {
-	bootstrap, _ := os.ReadFile(filepath.Join(common, "bootstrap"))
-	return common != "" && ParseObject(string(bootstrap)).Get("spooling_method") == "classic"
+	return common != "" && bootstrap(common).Get("spooling_method") == "classic"
+}
+
+// BinaryPath returns where the cell keeps its programs.
+func BinaryPath(common string) string { return bootstrap(common).Get("binary_path") }
+
+func bootstrap(common string) Object {
+	text, _ := os.ReadFile(filepath.Join(common, "bootstrap")) // without it no command of the cell works either
+	return ParseObject(string(text))
+}
+
+// Verifies reports whether setup has installed the JSV there.
+func Verifies(common string) bool {
+	_, err := os.Stat(filepath.Join(common, JSVLauncher))
+	return err == nil
 }
 
 // Assigns reports whether setup has installed assignment in the cell with this common directory.

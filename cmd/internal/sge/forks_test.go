@@ -2,6 +2,8 @@ package sge
 
 import (
 	"fmt"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -99,6 +101,7 @@ func TestRecordedHostStatus(t *testing.T) {
 func TestCopyOfFormatVersion1StandsInForQconf(t *testing.T) {
 	cell := Cell{Common: rig.Copy(t, "../../../testdata/stored/cell-v1"), Timeout: rig.Deadline}
 	rig.Write(t, cell.Common+"/qconf", "#!/bin/sh\necho 'denied: host is not an admin host' >&2; exit 1\n", 0o755)
+	rig.Write(t, cell.Common+"/bootstrap", "binary_path "+cell.Common, 0o644)
 	t.Setenv("PATH", cell.Common)
 	complexes, err := cell.Complexes()
 	require.NoError(t, err)
@@ -126,4 +129,24 @@ func FuzzGranted(f *testing.F) {
 			require.True(t, SameHost(b.Host, "node1"))
 		}
 	})
+}
+
+func TestRootRunsOnlyTheCellsOwnTrustedCommands(t *testing.T) {
+	root := rig.TempDir(t)
+	cell, own := Cell{Common: root + "/default/common"}, root+"/bin/lx-"+runtime.GOARCH+"/qconf"
+	rig.Write(t, cell.Common+"/bootstrap", "binary_path /nowhere\n", 0o644)
+	for _, path := range []string{own, root + "/bin/sol-" + runtime.GOARCH + "/qconf", root + "/bin/lx-vax/qconf", root + "/planted/qconf"} {
+		rig.Write(t, path, "", 0o755)
+	}
+	t.Setenv("PATH", root+"/planted")
+	path, err := cell.Locate("qconf")
+	require.NoError(t, err)
+	if os.Geteuid() != 0 {
+		require.Equal(t, root+"/planted/qconf", path)
+		return
+	}
+	require.Equal(t, own, path)
+	require.NoError(t, os.Chown(own, 2001, 0))
+	_, err = cell.Locate("qconf")
+	require.ErrorContains(t, err, own+" belongs to another user")
 }

@@ -9,7 +9,10 @@ import (
 )
 
 // Attribute is a line of a qconf object, or an item of a name=value list.
-type Attribute struct{ Name, Value string }
+type Attribute struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
 
 // Object is a host, a queue or a configuration, or a name=value list, in its own order.
 type Object []Attribute

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -25,6 +26,15 @@ type HostStatus struct {
 type Queue struct {
 	Name, State string
 	Used, Slots int
+	Values      Object // as in a Listing; qhost gives none
+}
+
+// Left returns what the queue has left of a consumable of its own, which is infinite if it has no limit on that.
+func (q Queue) Left(name string) float64 {
+	if left, limited := ParseNumber(q.Values.Get(name)); limited {
+		return left
+	}
+	return math.Inf(1)
 }
 
 func (q *Queue) set(name, value string) {

@@ -6,8 +6,14 @@ import (
 	"strings"
 )
 
-// QuotaPrefix begins the names of the resource quota sets that setup owns.
-const QuotaPrefix = "gpusensor_"
+// QuotaPrefix begins the names of the resource quota sets that setup owns, and ClosingPrefix those of them that make the site's limits hold.
+const (
+	QuotaPrefix   = "gpusensor_"
+	ClosingPrefix = QuotaPrefix + "closed_"
+)
+
+// KeepsBook reports whether a set, or a rule of one, ties together the ways of booking a host's cards.
+func KeepsBook(name string) bool { return IsOwnQuota(name) && !strings.HasPrefix(name, ClosingPrefix) }
 
 // IsOwnQuota reports whether a set, or a rule of one, is setup's.
 func IsOwnQuota(name string) bool { return strings.HasPrefix(name, QuotaPrefix) }

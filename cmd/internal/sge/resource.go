@@ -11,7 +11,6 @@ type Resource struct {
 	Text       string  `xml:"CE_stringval"`
 	Number     float64 `xml:"CE_doubleval"`
 	Consumable int     `xml:"CE_consumable"`
-	Type       int     `xml:"CE_valtype"`
 	Default    bool    `xml:"-"` // the job does not name it
 	Scope      Scope   `xml:"-"`
 	Settled    bool    `xml:"-"` // Number is what the scheduler has booked on this host
@@ -24,9 +23,6 @@ const (
 	perHost
 )
 
-// caseless is the Type of a CSTRING.
-const caseless = 6
-
 func (r Resource) String() string {
 	switch {
 	case r.Default:
@@ -36,9 +32,6 @@ func (r Resource) String() string {
 	}
 	return r.Name + "=" + r.Text
 }
-
-// IgnoresCase reports whether the complex is a CSTRING.
-func (r Resource) IgnoresCase() bool { return r.Type == caseless }
 
 // PerSlot reports whether the request counts once for each slot.
 func (r Resource) PerSlot() bool { return r.Consumable == perSlot }
@@ -62,14 +55,22 @@ func (r Resource) Amount(slots int, remote bool) float64 {
 // Resource returns the request for so much of a complex, as qmaster would fill it in.
 func (c Complexes) Resource(name, text string) Resource {
 	r := Resource{Name: name, Text: text}
-	r.Number, _ = ParseNumber(text)
+	r.Number, _ = ParseAmount(text)
 	if columns := strings.Fields(c.Rows.Get(name)); len(columns) > 0 {
 		r.Consumable = map[string]int{"YES": perSlot, "JOB": perJob, "HOST": perHost}[columns[ColumnConsumable]]
-		if columns[ColumnType] == "CSTRING" {
-			r.Type = caseless
-		}
 	}
 	return r
+}
+
+// ParseAmount reads what a job asks for of a number. To the scheduler, true and a bare name are 1.
+func ParseAmount(text string) (float64, bool) {
+	switch strings.ToLower(text) {
+	case "true":
+		return 1, true
+	case "false":
+		return 0, true
+	}
+	return ParseNumber(text)
 }
 
 // Requests reads the argument of -l. A name may be a shortcut, and the last value for it counts.

@@ -39,12 +39,12 @@ func newNode(t *testing.T, host string) *node {
 	require.NoError(t, err)
 	n := &node{Host: rig.NewHost(t, host, `interval = "40ms"`).Schedule(), t: t, root: rig.TempDir(t), owner: me.Username}
 	n.names = request.Names(sge.Complexes{}, loadvalue.Options{Consumable: "gpu"})
-	t.Setenv("PATH", rig.Root+"/testdata/fakecell:/usr/bin:/bin")
+	t.Setenv("PATH", "/usr/bin:/bin")
 	t.Setenv("SGE_ROOT", n.root)
 	t.Setenv("SGE_CELL", "default")
 	t.Setenv("HOST", nodeName)
 	rig.Write(t, n.common("act_qmaster"), "master\n", 0o644)
-	rig.Write(t, n.common("bootstrap"), "admin_user "+n.owner+"\n", 0o644)
+	rig.Write(t, n.common("bootstrap"), "admin_user "+n.owner+"\nbinary_path "+rig.FakeCommands(t, rig.Root)+"\n", 0o644)
 	n.sensor = n.Start()
 	n.sensor.Await("gpu_status:ok")
 	return n

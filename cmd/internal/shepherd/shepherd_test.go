@@ -74,22 +74,6 @@ func TestSchedulersIDsAreFollowed(t *testing.T) {
 	}
 }
 
-func TestIDsOfJobsFromBeforeAssignmentAreTaken(t *testing.T) {
-	n := newNode(t, "t4x2")
-	holding := func(first, second string) string {
-		return strings.NewReplacer(rig.UUID(1), first, rig.UUID(2), second).Replace(recorded("rsmap"))
-	}
-	earlier := n.prepare(n.dispatch(57, holding("gpu1", "gpu9")))
-	rig.Write(t, earlier.Path()+"/job_pid", "4194305", 0o644)
-
-	_, err := n.start(58, holding("gpu0", "gpu8"))
-	require.ErrorContains(t, err, "the number that are free and suit it is 1", "an idle card of job 57 must not stand in")
-	n.sensor.Await("gpu:1", "gpu_free:2")
-
-	n.answer("qstat -j 57 -xml", "<unknown_jobs/>")
-	require.Equal(t, uuids(0, 1), devices(n.mustStart(59, holding("gpu0", "gpu8"))))
-}
-
 func TestTaskGetsTheIDsOfItsOwnHost(t *testing.T) {
 	n := newNode(t, "h100x8")
 	job := n.dispatch(61, recorded("rsmap-multihost"))

@@ -15,19 +15,22 @@ import (
 
 // The causes, in the order in which they are told.
 const (
-	causeQuota   = "quota"
-	causeHeld    = "held"
-	causeDrained = string(sensor.Drained)
-	causeFailed  = string(sensor.Failed)
-	causeBusy    = string(sensor.Busy)
-	causeHosts   = "hosts"
-	causeQueues  = "queues"
-	causeOffer   = "not on offer"
-	causeManage  = "manage"
-	causeRefusal = "last refusal"
+	causeQuota    = "quota"
+	causeHeld     = "held"
+	causeDrained  = string(sensor.Drained)
+	causeFailed   = string(sensor.Failed)
+	causeBusy     = string(sensor.Busy)
+	causeHosts    = "hosts"
+	causeQueues   = "queues"
+	causeReserved = "reserved"
+	causeOffer    = "not on offer"
+	causeLine     = "in line"
+	causeEarliest = "earliest"
+	causeManage   = "manage"
+	causeRefusal  = "last refusal"
 )
 
-var causeOrder = []string{causeQuota, causeHeld, causeDrained, causeFailed, causeBusy, causeHosts, causeQueues, causeOffer, causeManage, causeRefusal}
+var causeOrder = []string{causeQuota, causeHeld, causeDrained, causeFailed, causeBusy, causeHosts, causeQueues, causeReserved, causeOffer, causeLine, causeEarliest, causeManage, causeRefusal}
 
 // causes gathers what stands between a job and the hosts that could serve it.
 type causes struct {
@@ -44,16 +47,22 @@ func newCauses() *causes {
 }
 
 func (f *causes) add(cause, text string) {
-	f.items[cause] = append(f.items[cause], text)
+	if text != "" {
+		f.items[cause] = append(f.items[cause], text)
+	}
 }
 
 // examine notes what keeps the job from one host, whose queues it may use.
 func (c *Cell) examine(f *causes, a ask, h *host, queues []sge.Queue) {
-	if h.Status != string(sensor.OK) && h.Status != string(sensor.Degraded) {
+	if !h.working() {
 		f.add(causeHosts, fmt.Sprintf("%s is %s", h.Name, h.Status))
 		return
 	}
 	trouble := h.QueueTrouble(queues)
+	open := slices.DeleteFunc(slices.Clone(queues), func(q sge.Queue) bool { return q.Trouble() != "" || c.shortInQueue(a, q) != nil })
+	if trouble == "" && len(open) == 0 {
+		trouble = c.usedUp(a, h, queues)
+	}
 	if trouble != "" {
 		f.add(causeQueues, fmt.Sprintf("%s: %s", h.Name, trouble))
 	}
@@ -65,19 +74,44 @@ func (c *Cell) examine(f *causes, a ask, h *host, queues []sge.Queue) {
 	if short {
 		return
 	}
-	if offer := c.shortOffer(a, h, now != nil); offer != "" {
+	if len(open) > 0 && !slices.ContainsFunc(open, func(q sge.Queue) bool { return c.reservedFrom(a, h, now, q) == "" }) {
+		f.add(causeReserved, fmt.Sprintf("%s: %s", h.Name, c.reservedFrom(a, h, now, open[0])))
+	} else if offer := c.shortOffer(a, h, now != nil); offer != "" {
 		f.add(causeOffer, fmt.Sprintf("%s %s", h.Name, offer))
 	} else if trouble == "" {
 		f.ready = append(f.ready, h)
 		if a.spreads() {
-			f.slots += min(c.slotsOn(a, cmp.Or(now, h.idle)), h.FreeSlots(queues))
+			f.slots += min(c.slotsOn(a, h, cmp.Or(now, h.idle)), h.FreeSlots(open))
 		}
 	}
 }
 
+// usedUp describes the queues that have too little left of a consumable of their own.
+func (c *Cell) usedUp(a ask, h *host, queues []sge.Queue) string {
+	var texts []string
+	for _, q := range queues {
+		short := c.shortInQueue(a, q)
+		if short == nil {
+			continue
+		}
+		var jobs []string
+		for _, held := range c.holders(h) {
+			if held.queue == q.Name && held.Booked(short.Name) > 0 {
+				jobs = append(jobs, held.Number+" of "+held.Owner)
+			}
+		}
+		text := fmt.Sprintf("%s has only %s=%s left of its own", q.Name, short.Name, trimZeros(q.Values.Get(short.Name)))
+		if len(jobs) > 0 {
+			text += fmt.Sprintf(" (job %s)", cluster.Some(slices.Compact(jobs), ", "))
+		}
+		texts = append(texts, text)
+	}
+	return strings.Join(texts, ", ")
+}
+
 // blameCards notes each card that would be of use if it were free, and reports whether there is one.
 func (c *Cell) blameCards(f *causes, a ask, h *host, now *sensor.Snapshot) (found bool) {
-	w, _ := c.request(c.placements(a)[0], now)
+	w, _ := c.request(c.placements(a)[0], h, now)
 	withheld := map[[2]string][]string{} // indices, by state and reason
 	for _, card := range h.Cards {
 		at := slices.IndexFunc(h.idle.Cards, func(idle sensor.Card) bool { return card.Index != nil && idle.Index == *card.Index })
@@ -136,7 +170,7 @@ func (c *Cell) shortOffer(a ask, h *host, cardsKnown bool) string {
 	}
 	// Without per-card values, only these tell what the quota leaves.
 	if !cardsKnown {
-		w, _ := c.request(c.placements(a)[0], h.idle)
+		w, _ := c.request(c.placements(a)[0], h, h.idle)
 		if free, known := h.Number("gpu_free"); known && float64(w.Cards) > free {
 			return fmt.Sprintf("has %s free", plural(int(free), "card"))
 		} else if slice := h.LargestSlice(); w.ShareBytes > slice && len(h.idle.Offer.ByProfile) == 0 {
@@ -149,7 +183,8 @@ func (c *Cell) shortOffer(a ask, h *host, cardsKnown bool) string {
 			text = fmt.Sprint(have)
 		}
 		switch {
-		case c.meets(r, text, c.placements(a)[0].Slots), r.Default && text == "":
+		case c.meets(r, text, c.placements(a)[0].Slots), r.Default && text == "", h.own.Get(r.Name) != "":
+		case text == "" && slices.ContainsFunc(h.Queues, func(q sge.Queue) bool { return q.Values.Get(r.Name) != "" }):
 		case text == "":
 			return "reports no " + r.Name
 		case slices.Contains(h.Booked, r.Name):
@@ -175,7 +210,10 @@ func (c *Cell) meets(r sge.Resource, value string, slots int) bool {
 		return r.Amount(slots, false) <= have
 	case relop == ">=" && isNumber:
 		return r.Number >= have
-	case relop == "==" && !isNumber && !r.IgnoresCase():
+	case relop == "==" && !isNumber:
+		if c.Complexes.Column(r.Name, sge.ColumnType) == "CSTRING" {
+			r.Text, value = strings.ToLower(r.Text), strings.ToLower(value)
+		}
 		matches, err := sge.ParsePattern(r.Text)
 		return err != nil || matches(value)
 	}

@@ -6,6 +6,8 @@ package why
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -19,14 +21,16 @@ import (
 
 const (
 	modelName  = "gpu_model"
-	cudaName   = "gpu_cuda"
+	cudaName   = loadvalue.CUDAName
 	totalName  = "gpu_total"
 	driverName = "gpu_driver"
 )
 
 // scheduler is what is asked of Grid Engine beyond the hosts' values.
 type scheduler interface {
-	Run(name string, args ...string) (string, error)
+	cluster.Scheduler
+	QuotaSets() (string, error)
+	Configuration() (sge.Complexes, sge.Object, error)
 	Select(sge.Job) ([]string, error)
 	WithoutLoads(job sge.Job, host string) sge.Job
 	AllocationRule(pe string) string
@@ -39,16 +43,38 @@ type Cell struct {
 	Actions   []records.Action
 	names     loadvalue.Options
 	assigns   bool
+	verifies  bool // it has the JSV
 	shares    bool // on some host, so that every host serves a part of a card
 	hosts     []*host
+	listing   sge.Listing
 	scheduler scheduler
-	rules     map[string]string  // each allocation_rule that has been asked for
-	claims    map[string][]Claim // by the request for GPUs, which many waiting jobs have alike
+	quotaSets *[]sge.QuotaSet     // nil until they are needed
+	outputs   map[string]output   // by command
+	selected  map[string][]string // the queue instances, by what was asked for
+	rules     map[string]string   // each allocation_rule that has been asked for
+	claims    map[string][]Claim  // by the request for GPUs, which many waiting jobs have alike
 }
 
 type host struct {
 	*cluster.Host
 	idle *sensor.Snapshot // with every card well and free
+	own  sge.Object       // the values that the site sets by hand
+}
+
+type output struct {
+	text string
+	err  error
+}
+
+// once runs a command whose answer holds for as long as this reading of the cell.
+func (c *Cell) once(name string, args ...string) (string, error) {
+	command := fmt.Sprint(name, args)
+	out, known := c.outputs[command]
+	if !known {
+		out.text, out.err = c.scheduler.Run(name, args...)
+		c.outputs[command] = out
+	}
+	return out.text, out.err
 }
 
 // Open reads the complexes. The hosts come with Read or ReadBriefly.
@@ -57,11 +83,21 @@ func Open(ge *sge.Cell, names loadvalue.Options) (*Cell, error) {
 	if err == nil && names.Consumable != "" && complexes.Rows.Get(names.Consumable) == "" {
 		err = fmt.Errorf("the cell has no complex %s: it is not set up, or its hosts have other settings (name them with --config)", names.Consumable)
 	}
-	return &Cell{Complexes: complexes, names: names, assigns: sge.Assigns(ge.Common), scheduler: ge, rules: map[string]string{}}, err
+	return &Cell{Complexes: complexes, names: names, assigns: sge.Assigns(ge.Common), verifies: sge.Verifies(ge.Common), scheduler: ge, rules: map[string]string{}}, err
 }
 
-// Read learns all about the hosts.
-func (c *Cell) Read() error { return c.read("-F", "-q", "-xml") }
+// Read learns all about the hosts, their queues and the jobs.
+func (c *Cell) Read() error { return c.readAll("-u", "*", "-s", "prs") }
+
+// ReadHosts leaves out the jobs.
+func (c *Cell) ReadHosts() error { return c.readAll(sge.NoJobs...) }
+
+func (c *Cell) readAll(jobs ...string) (err error) {
+	if err = c.read("-F", "-q", "-xml"); err == nil {
+		c.listing, err = cluster.ReadLimits(c.scheduler, c.Complexes, c.Hosts(), jobs...)
+	}
+	return err
+}
 
 // ReadBriefly learns only what Judge needs, which in a large cell is much quicker.
 func (c *Cell) ReadBriefly() error {
@@ -80,10 +116,11 @@ func (c *Cell) read(args ...string) error {
 		return err
 	}
 	hosts, err := cluster.Read(out)
-	c.hosts, c.claims = nil, map[string][]Claim{}
+	c.hosts, c.claims, c.outputs, c.selected = nil, map[string][]Claim{}, map[string]output{}, map[string][]string{}
+	policy, _ := c.scheduler.Policy() // doctor finds a file that cannot be read
 	for i := range hosts {
 		c.shares = c.shares || hosts[i].Shares()
-		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware)})
+		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware), policy.For(hosts[i].Name).Own})
 	}
 	return err
 }
@@ -142,6 +179,26 @@ func (h *host) now() *sensor.Snapshot {
 		}
 	}
 	return &s
+}
+
+func (h *host) working() bool {
+	return h.Status == string(sensor.OK) || h.Status == string(sensor.Degraded)
+}
+
+// left returns what the scheduler can still book of a consumable, which is infinite if the host itself has none.
+func (h *host) left(name string) float64 {
+	if left, known := h.Number(name); known {
+		return left
+	}
+	return math.Inf(1)
+}
+
+// modelNames returns the consumables for its models.
+func (h *host) modelNames() (names []string) {
+	for _, model := range slices.Sorted(maps.Keys(h.idle.Offer.ByModel)) {
+		names = append(names, "gpu."+model)
+	}
+	return names
 }
 
 func (h *host) has(model string) bool {

@@ -69,6 +69,19 @@ func (n *node) hold(owner string, g sensor.Grant) {
 type fakeScheduler struct {
 	nodes   []*node
 	outputs map[string]string // of other commands, by how they begin
+	policy  *sge.Policy
+}
+
+func (f fakeScheduler) Policy() (sge.Policy, error) { return *f.policy, nil }
+
+func (f fakeScheduler) QuotaSets() (string, error) { return f.outputs["qconf -srqs"], nil }
+
+func (f fakeScheduler) Reservations(complexes sge.Complexes) ([]sge.Reservation, error) {
+	return sge.ParseReservations(f.outputs["qrstat"], complexes)
+}
+
+func (fakeScheduler) Configuration() (sge.Complexes, sge.Object, error) {
+	return sge.Complexes{}, sge.Object{{Name: "max_reservation", Value: "32"}}, nil
 }
 
 func (f fakeScheduler) Run(name string, args ...string) (string, error) {
@@ -77,7 +90,9 @@ func (f fakeScheduler) Run(name string, args ...string) (string, error) {
 			return out, nil
 		}
 	}
-	if name != "qhost" {
+	if name == "qstat" {
+		return "<job_info/>", nil
+	} else if name != "qhost" {
 		return "", errors.New("no such object")
 	}
 	text := "<qhost>"
@@ -118,7 +133,7 @@ func newCell(nodes ...*node) *Cell {
 			return len(other.snapshot().Select(func(c *sensor.Card) bool { return c.Shareable })) > 0
 		})
 	}
-	c := &Cell{names: nodes[0].settings.Report, assigns: true, rules: map[string]string{}, scheduler: fakeScheduler{nodes, map[string]string{}}}
+	c := &Cell{names: nodes[0].settings.Report, assigns: true, rules: map[string]string{}, scheduler: fakeScheduler{nodes, map[string]string{}, new(sge.Policy)}}
 	complexes := loadvalue.Complexes(c.names, 1, []string{"a100", "h100", "l40s", "t4"})
 	for _, profile := range []string{"1g.10gb", "1g.10gb_me", "3g.40gb"} {
 		complexes = append(complexes, loadvalue.ProfileComplex(profile))

@@ -46,8 +46,8 @@ func (c *Cell) claimsOf(a ask) (claims []Claim) {
 		if !h.Shares() {
 			continue
 		}
-		w, err := c.request(placement, h.idle)
-		if err != nil || w.Cards == 0 && !w.IsSlice() || !c.serves(a, h, h.idle) || a.spreads() && c.slotsOn(a, h.idle) < a.Slots {
+		w, err := c.request(placement, h, h.idle)
+		if err != nil || w.Cards == 0 && !w.IsSlice() || !c.serves(a, h, h.idle) || a.spreads() && c.slotsOn(a, h, h.idle) < a.Slots {
 			continue
 		}
 		claim := Claim{Host: h.Host, Cards: w.Cards, Part: w.Part > 0}
@@ -75,17 +75,25 @@ func (c *Cell) Prospects(job sge.Job, claims []Claim, now time.Time) (p Prospect
 	if _, err := sge.ParseHardRequests(details); err != nil || sge.ParseStart(details).After(now) {
 		return p, nil // it has gone, or must wait anyway
 	}
+	job = job.With(details)
 	a := c.newAsk(job)
 	claimed := slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool {
 		return !slices.ContainsFunc(claims, func(claim Claim) bool { return claim.Host == h.Host })
 	})
-	if exceeded, _ := c.quotas(job, a, claimed, details); len(exceeded) > 0 {
+	blamed := c.blame(job, details)
+	if len(c.quotas(job, a, claimed, blamed)) > 0 {
 		return p, nil
 	}
 	queues, err := c.queuesFor(job, a, claimed)
+	if err == nil {
+		_, err = c.removeBarred(job, a, queues, blamed.all)
+	}
 	for _, h := range claimed {
 		// A queue that is full empties as the shares end.
-		if slices.ContainsFunc(queues[h], func(q sge.Queue) bool { q.Used = 0; return q.Trouble() == "" }) {
+		if slices.ContainsFunc(queues[h], func(q sge.Queue) bool {
+			q.Used = 0
+			return q.Trouble() == "" && c.reservedFrom(a, h, h.idle, q) == ""
+		}) {
 			p.Hosts = append(p.Hosts, h.Name)
 		}
 	}

@@ -46,7 +46,7 @@ func TestOtherUsersQuotaIsFoundFromWhatIsInUse(t *testing.T) {
 	c := newCell(newNode(false, "t4"))
 	outputs := c.scheduler.(fakeScheduler).outputs
 	outputs["qstat -j"] = "<JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner>"
-	outputs["qstat -u user2"] = "<a><job_info><job_list><JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner><state>qw</state>" +
+	outputs["qstat -q"] = "<a><job_info><job_list><JB_job_number>7</JB_job_number><JB_owner>user2</JB_owner><state>qw</state>" +
 		"<hard_request name='gpu'>1</hard_request></job_list></job_info></a>"
 	outputs["qquota -u user2"] = "<a><qquota_rule name='few/rest'><limit resource='gpu' limit='2' value='2'/></qquota_rule>" +
 		"<qquota_rule name='other/host'><hosts>n9</hosts><limit resource='gpu' limit='1' value='1'/></qquota_rule>" +
@@ -77,6 +77,9 @@ func TestRejectionQuotesTheScope(t *testing.T) {
 
 func TestBadRequestIsNamed(t *testing.T) {
 	c := newCell(newNode(false, "t4"))
+	for _, request := range []string{"gpu", "gpu=true", "gpu=TRUE"} {
+		require.Contains(t, c.explained(t, request), "Such cards are free on n1")
+	}
 	for request, want := range map[string]string{"gpus=1": `no complex "gpus"`, "gpu=1,gpu_mem=80GB": "gpu_mem=80GB: expected a number"} {
 		_, err := c.ExplainRequest(c.job(request))
 		require.ErrorContains(t, err, want)

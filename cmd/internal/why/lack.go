@@ -60,7 +60,8 @@ func (c *Cell) lack(a ask) string {
 		return "no host reports a GPU"
 	}
 	for _, r := range a.Resources {
-		if why := c.lackOf(r, cards); why != "" {
+		byHand := slices.ContainsFunc(c.hosts, func(h *host) bool { return h.own.Get(r.Name) != "" && c.suitsHost(r, h) })
+		if why := c.lackOf(r, cards); why != "" && !byHand {
 			return why
 		}
 	}
@@ -102,8 +103,6 @@ func (c *Cell) lackOf(r sge.Resource, cards []sensor.Card) string {
 		return ""
 	case r.Name == loadvalue.ShareName && most == 0:
 		return "no host offers slices"
-	case c.isSize(r) && c.lower(r, most).Text == strings.ToLower(r.Text):
-		return fmt.Sprintf("the most for %s is %.1fG, since G is 2^30 bytes: use %s", r.Name, most/(1<<30), strings.ToLower(r.Text))
 	}
 	return fmt.Sprintf("the most for %s is %s", r.Name, c.lower(r, most).Text)
 }

@@ -73,7 +73,8 @@ func (c *Cell) fit(resources requests, h *host, card sensor.Card) (fitted reques
 			figure, isFigure = &cuda, true
 		}
 		switch model := c.modelOf(r); {
-		case isFigure && figure == nil, !isFigure && slices.Contains(hostWide, r.Name) && !c.suitsHost(r, h):
+		case h.own.Get(r.Name) != "" && c.suitsHost(r, h):
+		case h.own.Get(r.Name) != "", isFigure && figure == nil, !isFigure && slices.Contains(hostWide, r.Name) && !c.suitsHost(r, h):
 			continue
 		case isFigure:
 			r = c.lower(r, *figure)
@@ -121,7 +122,7 @@ func (c *Cell) forms(resources requests, card sensor.Card) (forms []requests) {
 		forms = append(forms, append(requests{c.resource(loadvalue.ProfileComplex(p.Name).Name, instances)}, kind...))
 	}
 	if len(counts)+len(models) == 0 && share != nil && card.Memory != nil && !slices.ContainsFunc(kind, c.isSize) {
-		kind = append(kind, c.lower(c.Complexes.Resource("gpu_mem", share.Text), float64(card.Memory.Total)))
+		kind = append(kind, c.lower(c.Complexes.Resource("gpu_mem", share.Text), *card.Figures().Memory))
 	}
 	forms = append(forms, slices.Concat(counts, models, kind))
 	if len(counts) > 0 {
@@ -170,19 +171,17 @@ func (c *Cell) isSize(r sge.Resource) bool {
 	return c.Complexes.Column(r.Name, sge.ColumnType) == "MEMORY"
 }
 
-// lower returns the request for no more than most. A size keeps its number if a small letter will do.
+// lower returns the request for no more than most.
 func (c *Cell) lower(r sge.Resource, most float64) sge.Resource {
-	switch small := c.Complexes.Resource(r.Name, strings.ToLower(r.Text)); {
+	switch {
 	case r.Number <= most:
 		return r
 	case !c.isSize(r):
 		return c.resource(r.Name, most)
-	case small.Number <= most:
-		return small
-	case most < 1e9:
-		return c.Complexes.Resource(r.Name, fmt.Sprintf("%dm", int(most/1e6)))
+	case most < sensor.Gibibyte:
+		return c.Complexes.Resource(r.Name, fmt.Sprintf("%dM", int(most/sensor.Mebibyte)))
 	}
-	return c.Complexes.Resource(r.Name, fmt.Sprintf("%dg", int(most/1e9)))
+	return c.Complexes.Resource(r.Name, fmt.Sprintf("%gG", math.Floor(10*most/sensor.Gibibyte)/10))
 }
 
 // distance counts 1 for a request that is given up, and less for one that is changed or added.

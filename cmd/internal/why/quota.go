@@ -8,19 +8,30 @@ import (
 	"gpusensor/cmd/internal/sge"
 )
 
-// quotas describes the site's limits that the job would exceed. messages are those that the scheduler has left with it.
-// own reports whether the scheduler blames one of setup's sets, which usually says only that the cards are taken.
-func (c *Cell) quotas(job sge.Job, a ask, candidates []*host, messages string) (lines []string, own bool) {
+// blame is the quotas' rules that the scheduler holds against a job.
+type blame struct {
+	all  []string // but for those of the book
+	book bool     // which usually says only that the cards are taken
+}
+
+// blame adds to the messages that the scheduler has left with a job.
+func (c *Cell) blame(job sge.Job, messages string) blame {
 	// Only the scheduler knows of a rule under which nothing runs. Neither command changes or submits anything.
 	command := slices.Concat([]string{"qsub", "-w", "p", "-b", "y"}, job.Options(), parallel(job), []string{"true"})
 	if job.Number != "" {
 		command = []string{"qalter", "-w", "p", job.Number}
 	}
 	out, err := c.scheduler.Run(command[0], command[1:]...)
-	own = slices.ContainsFunc(sge.ExceededQuotas(fmt.Sprintln(out, err)), sge.IsOwnQuota)
-	blamed := slices.DeleteFunc(sge.ExceededQuotas(fmt.Sprintln(messages, out, err)), sge.IsOwnQuota)
+	return blame{
+		slices.DeleteFunc(sge.ExceededQuotas(fmt.Sprintln(messages, out, err)), sge.KeepsBook),
+		slices.ContainsFunc(sge.ExceededQuotas(fmt.Sprintln(out, err)), sge.KeepsBook),
+	}
+}
 
-	out, _ = c.scheduler.Run("qquota", "-u", job.Owner, "-xml")
+// quotas describes the site's limits that the job would exceed now.
+func (c *Cell) quotas(job sge.Job, a ask, candidates []*host, b blame) (lines []string) {
+	out, _ := c.once("qquota", "-u", job.Owner, "-xml")
+	blamed := slices.DeleteFunc(slices.Clone(b.all), sge.IsOwnQuota) // a way that is closed in one queue may be open in the next
 	unexplained := slices.Clone(blamed)
 	for _, q := range sge.ParseQuotas(out) {
 		explain := func() { unexplained = slices.DeleteFunc(unexplained, func(name string) bool { return name == q.Name }) }
@@ -44,7 +55,7 @@ func (c *Cell) quotas(job sge.Job, a ask, candidates []*host, messages string) (
 	for _, name := range unexplained {
 		lines = append(lines, name+" does not allow the job, says the scheduler")
 	}
-	return lines, own
+	return lines
 }
 
 var zeros = regexp.MustCompile(`\.0+([A-Za-z]?)$`)

@@ -25,6 +25,7 @@ type ask struct {
 
 func (c *Cell) newAsk(job sge.Job) ask {
 	a := ask{Job: job}
+	a.RunTime = sge.RunTime(job.Resources)
 	a.Resources = c.Ours(c.Complexes.WithDefaults(job.Resources))
 	for i, r := range a.Resources {
 		// Without assignment a part of a card is only a matter for the scheduler's books.
@@ -61,13 +62,17 @@ func (c *Cell) interpret(a request.Job, share bool, offer sensor.Offer) (request
 }
 
 // request is what a host's sensor would make of a job.
-func (c *Cell) request(a request.Job, s *sensor.Snapshot) (request.Request, error) {
-	return c.interpret(a, c.shares, s.Offer)
+func (c *Cell) request(a request.Job, h *host, s *sensor.Snapshot) (request.Request, error) {
+	settings := config.Settings{Report: c.names, Policy: sensor.Policy{Share: c.shares}}
+	for _, v := range h.own {
+		settings.Report.Omit = append(settings.Report.Omit, v.Name)
+	}
+	return request.On(s, a, settings)
 }
 
 // admits reports whether a sensor with this snapshot would let the job start.
-func (c *Cell) admits(a request.Job, s *sensor.Snapshot) bool {
-	w, err := c.request(a, s)
+func (c *Cell) admits(a request.Job, h *host, s *sensor.Snapshot) bool {
+	w, err := c.request(a, h, s)
 	if err != nil {
 		return false
 	}
@@ -87,7 +92,7 @@ func (c *Cell) serves(a ask, h *host, s *sensor.Snapshot) bool {
 	if slices.ContainsFunc(sge.OnHost(a.Resources, 1, false), func(r sge.Resource) bool { return !c.suitsHost(r, h) }) {
 		return false
 	}
-	return slices.ContainsFunc(c.placements(a), func(placement request.Job) bool { return c.admits(placement, s) })
+	return slices.ContainsFunc(c.placements(a), func(placement request.Job) bool { return c.admits(placement, h, s) })
 }
 
 // hostWide names the values that say nothing of any one card, and do not change with the load.
@@ -97,6 +102,9 @@ var hostWide = []string{cudaName, driverName, totalName}
 func (c *Cell) suitsHost(r sge.Resource, h *host) bool {
 	if model := c.modelOf(r); model != "" && r.Number > 0 && !r.Default {
 		return h.has(model)
+	}
+	if h.own.Get(r.Name) != "" {
+		return slices.ContainsFunc(h.own, func(v sge.Attribute) bool { return v.Name == r.Name && c.meets(r, v.Value, 1) })
 	}
 	value := h.Values.Get(r.Name)
 	return value == "" || !slices.Contains(hostWide, r.Name) || c.meets(r, value, 1)
@@ -116,13 +124,13 @@ func (a ask) slotsWithCards() int {
 }
 
 // slotsOn returns for how many of such a job's slots a host has cards.
-func (c *Cell) slotsOn(a ask, s *sensor.Snapshot) int {
+func (c *Cell) slotsOn(a ask, h *host, s *sensor.Snapshot) int {
 	most := a.Slots
 	if a.perHost > 1 {
 		most = a.perHost
 	}
 	slots := sort.Search(most, func(n int) bool {
-		return !c.admits(request.Job{Resources: a.Resources, Slots: n + 1, Spread: true, Remote: true}, s)
+		return !c.admits(request.Job{Resources: a.Resources, Slots: n + 1, Spread: true, Remote: true}, h, s)
 	})
 	return slots / a.perHost * a.perHost
 }
@@ -161,7 +169,7 @@ func (c *Cell) Judge(job sge.Job) (v Verdict, err error) {
 			v.able = append(v.able, h)
 		}
 		if v.ask.spreads() {
-			slots += c.slotsOn(v.ask, h.idle)
+			slots += c.slotsOn(v.ask, h, h.idle)
 		}
 	}
 	tooFew := v.ask.spreads() && slots < v.ask.slotsWithCards()
@@ -210,27 +218,6 @@ func (c *Cell) invalid(a ask) (first error) {
 		first = cmp.Or(first, errors.Unwrap(errors.Unwrap(err)), err) // without the words that repeat the request
 	}
 	return first
-}
-
-// MissingCount returns the count of cards to add to a job that books models and nothing else, if one would do.
-func (c *Cell) MissingCount(job sge.Job) (count sge.Resource, missing bool) {
-	slots, booked := float64(max(job.Slots, 1)), 0.0
-	for _, r := range c.Ours(c.Complexes.WithDefaults(job.Resources)) {
-		switch {
-		case r.Consumable == 0, r.Number == 0:
-		case c.modelOf(r) == "", r.Scope != sge.GlobalScope:
-			return count, false
-		case !r.Default:
-			booked += r.Amount(int(slots), false)
-		}
-	}
-	if c.Complexes.Resource(c.names.Consumable, "").PerSlot() {
-		booked /= slots
-		if job.MostSlots > job.Slots {
-			return count, false
-		}
-	}
-	return c.resource(c.names.Consumable, booked), c.names.Consumable != "" && booked > 0
 }
 
 func (c *Cell) resource(name string, amount float64) sge.Resource {

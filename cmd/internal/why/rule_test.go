@@ -97,8 +97,9 @@ func TestNearestRequest(t *testing.T) {
 	require.NoError(t, c.Read())
 	for request, want := range map[string]string{
 		"gpu=9":                     "the largest host has 8 cards; -l gpu=8",
-		"gpu=1,gpu_mem=80G":         "the most for gpu_mem is 79.6G, since G is 2^30 bytes: use 80g; -l gpu=1,gpu_mem=80g",
-		"gpu=1,gpu_mem=200g":        "the most for gpu_mem is 85g; -l gpu=1,gpu_mem=85g",
+		"gpu=1,gpu_mem=80G":         "; ",
+		"gpu=1,gpu_model=H100":      "; ",
+		"gpu=1,gpu_mem=200g":        "the most for gpu_mem is 80G; -l gpu=1,gpu_mem=80G",
 		"gpu=1,gpu_cc=10":           "the most for gpu_cc is 9; -l gpu=1,gpu_cc=9",
 		"gpu=1,gpu_cuda=13":         "no host's driver runs CUDA 13; -l gpu=1,gpu_cuda=12.4",
 		"gpu=1,gpu_total=9":         "no host has gpu_total=9; -l gpu=1",
@@ -139,17 +140,15 @@ func TestCardWithoutMemoryOfItsOwn(t *testing.T) {
 	require.Contains(t, lines[1], "Such cards are free on n1")
 }
 
-func TestMissingCount(t *testing.T) {
-	c := newCell(newNode(true, "t4"))
-	added := func(options string) string {
-		if count, missing := c.MissingCount(c.job(options)); missing {
-			return count.String()
-		}
-		return ""
-	}
+func TestCorrections(t *testing.T) {
+	c := newCell(newNode(true, "t4"), newNode(false, "l40s", "a100"))
+	require.NoError(t, c.Read())
+	added := func(options string) string { return Text(c.Corrections(c.job(options))) }
 	for options, want := range map[string]string{
 		"gpu.t4=2,gpu.a100=1": "gpu=3", "gpu=0,gpu.t4=0.5": "gpu=0.5", "-pe smp 4 gpu.t4=2": "gpu=2",
-		"gpu=1,gpu.t4=2": "", "gpu_share=1G,gpu.t4=1": "", "gpu_per_slot=1,gpu.t4=1": "", "gpu_mem=1G": "", "gpu.t4=0": "",
+		"gpu=1,gpu.t4=2": "", "gpu_share=1G,gpu.t4=1": "", "gpu_per_slot=1,gpu.t4=1": "", "gpu.t4=0": "",
+		"gpu_mem=1G": "gpu=1", "gpu_cc=8,gpu_model=T4": "gpu=1", "gpu=0,gpu_mem=1G": "", "gpu,gpu_cc=8": "", "gpu_cuda=12": "", "gpu_share=1G,gpu_cc=8": "",
+		"gpu=1,gpu_model=t4|L40S": "gpu_model=t4|L40S|L40S+*|*+L40S|*+L40S+*", "gpu=1,gpu_model=*l40s*": "", "gpu=1,gpu_model=!l40s": "",
 	} {
 		require.Equal(t, want, added(options), options)
 	}
@@ -162,7 +161,7 @@ func TestSitesOwnConsumableIsNoModel(t *testing.T) {
 	c := newCell(n)
 	c.Complexes.Rows = c.Complexes.Rows.With("gpu.license", "gpu.license gl INT <= YES YES 0 0")
 	require.NoError(t, c.Read())
-	_, missing := c.MissingCount(c.job("gl=1"))
+	_, missing := c.missingCount(c.job("gl=1"))
 	require.False(t, missing)
 	v, err := c.Judge(c.job("gpu=1,gl=1"))
 	require.NoError(t, err)

@@ -32,6 +32,7 @@ type Request struct {
 // Setup is the part of a request that a worker cannot change once it runs.
 type Setup struct {
 	Library, SysfsRoot string
+	Trust              safefs.Trust
 	Run                safefs.Dir
 	// ProbeLocks lists lock files. The first that can be opened is held for as long as the worker
 	// exists, so that one stuck in the driver keeps the next from following it in.
@@ -43,7 +44,7 @@ type Setup struct {
 // NewRequest returns the request that the settings call for.
 func NewRequest(s config.Settings) Request {
 	return Request{
-		Setup:    Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, Run: s.Run()},
+		Setup:    Setup{Library: s.Library, SysfsRoot: s.SysfsRoot, Trust: s.Trust, Run: s.Run()},
 		Interval: s.Interval, Timeout: s.Timeout, Window: s.Window, Clock: len(s.Report.Legacy) > 0,
 	}
 }

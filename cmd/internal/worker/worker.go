@@ -109,7 +109,7 @@ func (w *worker) answer(req Request) message {
 	changed, scanErr := w.scan(req)
 	// A reader keeps trying to load a library that was missing, so this goes on until it has one.
 	if !w.loaded {
-		if err := checkLibrary(req.Run.Trust, req.Library); err != nil {
+		if err := checkLibrary(req.Trust, req.Library); err != nil {
 			return message{Reading: &sensor.Reading{Driver: sensor.Driver{Status: sensor.NoDriver, Reason: "cannot load the NVML library: " + err.Error()}}}
 		}
 	}

@@ -3,7 +3,6 @@ package spool
 import (
 	"os"
 
-	"gpusensor/cmd/internal/safefs"
 	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
@@ -68,14 +67,3 @@ func (t Task) Granted() (*Grant, error) {
 
 // StartedWithout reports whether the launcher has marked the job as one with no card.
 func (t Task) StartedWithout() bool { return t.Job().has(NoGrantFile) }
-
-// Unadmitted returns the jobs whose script runs with neither a grant nor that mark.
-func Unadmitted(spool safefs.Dir) (jobs []Task, err error) {
-	entries, err := spool.List(jobsDir)
-	for _, entry := range entries {
-		if t := (Task{spool, entry.Name()}); jobDirName.MatchString(t.Name) && t.has("job_pid") && !t.has(grantFile) && !t.StartedWithout() {
-			jobs = append(jobs, t)
-		}
-	}
-	return jobs, err
-}

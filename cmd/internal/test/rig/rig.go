@@ -188,6 +188,9 @@ func Copy(t testing.TB, dir string) string {
 	return copied
 }
 
+// FakeCommands returns a trusted folder with stand-ins for Grid Engine's commands, given the repository's.
+func FakeCommands(t testing.TB, root string) string { return Copy(t, root+"/testdata/fakecell") }
+
 // Read returns a file, or nothing if there is none.
 func Read(path string) string {
 	data, _ := os.ReadFile(path)

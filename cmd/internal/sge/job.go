@@ -1,8 +1,9 @@
 package sge
 
 import (
-	"fmt"
+	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,12 @@ type Job struct {
 	PE        string
 	// MasterQueues is the hard -q for its script alone.
 	MasterQueues []string
+	RunTime      time.Duration // its h_rt, once its other requests have been left out
+	// Only With fills in these.
+	Project, Reservation string
+	// A running job has these.
+	Queue   string
+	Started time.Time
 }
 
 // Options returns the job's -l, as it holds for its script, and its -q.
@@ -34,6 +41,22 @@ func (j Job) Options() (args []string) {
 		args = append(args, "-q", strings.Join(j.Queues, ","))
 	}
 	return args
+}
+
+// With adds what only the output of qstat -j ID -xml has.
+func (j Job) With(details string) Job {
+	j.Project, j.Reservation = ParseJobInfo(details).Project, ParseReservationID(details)
+	return j
+}
+
+// Booked returns how much of a consumable a running job holds in its queue instance, if its script runs there.
+func (j Job) Booked(name string) (amount float64) {
+	for _, r := range j.Resources {
+		if r.Name == name {
+			amount += r.Amount(j.Slots, false)
+		}
+	}
+	return amount
 }
 
 var digits = regexp.MustCompile(`[0-9]+`)
@@ -52,47 +75,6 @@ func (j *Job) SetRange(text string) {
 	if strings.HasSuffix(text, "-") {
 		j.MostSlots = unbounded
 	}
-}
-
-// ParseJobs reads the pending jobs in the output of qstat -r -xml, which come in the order of priority.
-func ParseJobs(text string, complexes Complexes) (jobs []Job, err error) {
-	type request struct {
-		Name string `xml:"name,attr"`
-		Text string `xml:",chardata"`
-	}
-	var document struct {
-		Jobs []struct {
-			Number  string   `xml:"JB_job_number"`
-			State   string   `xml:"state"`
-			Tasks   string   `xml:"tasks"`
-			Owner   string   `xml:"JB_owner"`
-			Queues  []string `xml:"hard_req_queue"`
-			Masterq []string `xml:"master_hard_req_queue"`
-			PE      struct {
-				Name  string `xml:"name,attr"`
-				Range string `xml:",chardata"`
-			} `xml:"requested_pe"`
-			Global []request `xml:"hard_request"`
-			Master []request `xml:"master_hard_request"`
-			Slave  []request `xml:"slave_hard_request"`
-		} `xml:"job_info>job_list"`
-	}
-	if err := newDecoder(text).Decode(&document); err != nil {
-		return nil, fmt.Errorf("qstat printed broken XML: %w", err)
-	}
-	for _, j := range document.Jobs {
-		job := Job{Number: j.Number, State: j.State, Tasks: j.Tasks, Owner: j.Owner, Queues: j.Queues, MasterQueues: j.Masterq, PE: j.PE.Name}
-		job.SetRange(j.PE.Range)
-		for scope, requests := range [][]request{GlobalScope: j.Global, MasterScope: j.Master, SlaveScope: j.Slave} {
-			for _, r := range requests {
-				resource := complexes.Resource(r.Name, r.Text)
-				resource.Scope = Scope(scope)
-				job.Resources = append(job.Resources, resource)
-			}
-		}
-		jobs = append(jobs, job)
-	}
-	return jobs, nil
 }
 
 // Reserves reports whether the output of qstat -j ID -xml is of a job with -R y.
@@ -114,8 +96,25 @@ func ParseNumber(text string) (float64, bool) {
 	return float64(size), err == nil
 }
 
-// ParseTime reads seconds, or hours:minutes:seconds.
+// RunTimeName is the complex that limits how long a job runs.
+const RunTimeName = "h_rt"
+
+// RunTime returns the h_rt among some requests, or 0 if there is no limit.
+func RunTime(resources []Resource) time.Duration {
+	if at := slices.IndexFunc(resources, func(r Resource) bool { return r.Name == RunTimeName }); at >= 0 {
+		return ParseTime(resources[at].Text)
+	}
+	return 0
+}
+
+// Shorter returns the stricter of two limits, of which 0 is none.
+func Shorter(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+// ParseTime reads seconds, or hours:minutes:seconds with or without days in front. INFINITY is 0.
 func ParseTime(text string) (d time.Duration) {
+	if days, rest, _ := strings.Cut(text, ":"); strings.Count(text, ":") == 3 {
+		return 24*60*60*ParseTime(days) + ParseTime(rest)
+	}
 	for part := range strings.SplitSeq(text, ":") {
 		n, _ := strconv.Atoi(part)
 		d = 60*d + time.Duration(n)*time.Second
