@@ -127,7 +127,7 @@ func (w ways) free() (limits []limit) {
 	for _, name := range w.counts {
 		if name != loadvalue.PerSlotName && w.smallest > 0 {
 			limits = append(limits, limit{name, sum(w.cardLimit(name), value(loadvalue.BookPart))})
-		} else if len(w.counts) > 1 || w.smallest > 0 || w.parts {
+		} else if len(w.counts) > 1 || w.smallest > 0 || w.parts || w.byQueues != "" {
 			limits = append(limits, limit{name, w.cardLimit(name)})
 		}
 	}

@@ -127,8 +127,8 @@ func TestSiteWhoseOwnersDisplaceGuests(t *testing.T) {
 	c := newCell(t, "t4x2")
 	c.addComplex("gpu gpu INT <= YES JOB 0 0")
 	// The guests go only once the test lets them.
-	rig.Write(t, c.dir+"/evict", "#!/bin/sh\nuntil [ -e "+c.dir+"/go ]; do sleep 0.2; done\n"+c.program("qmod")+" -f -rj $1\n", 0o755)
-	c.addQueue("low.q", "node1", "complex_values gpu=2", "suspend_method root@"+c.dir+"/evict $job_id", "rerun TRUE")
+	rig.Write(t, c.dir+"/evict", "#!/bin/sh\nuntil [ -e "+c.dir+"/go ]; do sleep 0.2; done\n"+c.program("qmod")+" -rj $1\n", 0o755)
+	c.addQueue("low.q", "node1", "complex_values gpu=2", "suspend_method "+c.dir+"/evict $job_id", "rerun TRUE")
 	c.addQueue("gpu.q", "node1", "complex_values gpu=2", "subordinate_list low.q=1")
 	c.keepsWorking(ownJobs{"-q gpu.q -l gpu=2": "gpu.q@node1", "-q all.q -l gpu=1": waitsAlways, "-q all.q": "all.q@node1"}, "--assign")
 
