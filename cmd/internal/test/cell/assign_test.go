@@ -173,8 +173,7 @@ func TestSitesHooksAndConsumableAreKept(t *testing.T) {
 	rig.Write(t, wrapper, "#!/bin/sh -p\necho WRAPPED=${0##*/} >>environment\nexec "+c.program("sge_shepherd")+" -bg\n", 0o755)
 	c.edit("global", "s|^prolog.*|prolog "+prolog+"|; s|^shepherd_cmd.*|shepherd_cmd "+wrapper+"|; s/^load_report_time.*/load_report_time 00:00:02/")
 	before := c.dump()
-	require.Contains(t, c.setup("--assign"), "warning: the prolog "+prolog+" mentions CUDA_VISIBLE_DEVICES")
-	require.Contains(t, c.try(rig.Binary, "doctor").Stdout, "the prolog "+prolog+" mentions CUDA_VISIBLE_DEVICES")
+	require.NotContains(t, c.setup("--assign"), "warning", "the prolog only reads the variable")
 	require.Regexp(t, "load_report_time +00:00:01", c.run("qconf", "-sconf", "node1.cell.test"))
 
 	j := c.submitScript("echo by $WRAPPED\n"+jobScript, "-pe", "smp", "2", "-l", "ng=2")

@@ -33,7 +33,7 @@ func TestSchedulerPlacesJobsByTheValues(t *testing.T) {
 	c.awaitValue("node3", "gpu_status=no_gpu")
 
 	values := c.run("qhost", "-F", "-h", "node1")
-	for _, value := range []string{"gpu_model=h100", "gpu_mem=79.647G", "gpu.7.state=free", "gpu_cc=9.0", "gpu_driver=580.65.06"} {
+	for _, value := range []string{"gpu_model=h100", "gpu_mem=80.000G", "gpu.7.state=free", "gpu_cc=9.0", "gpu_driver=580.65.06"} {
 		require.Contains(t, values, value)
 	}
 	require.NotContains(t, values, "?v:", "a value that does not parse")

@@ -47,9 +47,9 @@ func TestSetupFromBareCellToUndo(t *testing.T) {
 	require.NotContains(t, c.run("qhost", "-F"), "?v:")
 
 	require.Equal(t, []string{"node3", "node2", "node4"}, c.placed("-l gpu=5", "-l gpu=1,gpu.t4=1", "-l gpu=4,gpu.k10=4"))
-	require.Equal(t, []string{"node3", "node3", "node3", "node2", "node4"}, c.placed("-w e -l gpu=1,gpu_mem=80g", "-w e -l gpu=1,gpu_cc=8",
+	require.Equal(t, []string{"node3", "node3", "node3", "node2", "node4"}, c.placed("-w e -l gpu=1,gpu_mem=80G,gpu_model=H100", "-w e -l gpu=1,gpu_cc=8",
 		"-l gpu.ncuda=1,cuda.0.major=9", "-w e -l gpu=1,gpu_model=t4|v100", "-l gpu.0.name=Tesla?K10*"))
-	require.Contains(t, c.user("qsub", "-w", "e", "-b", "y", "-l", "gpu=1,gpu_mem=80G", "true").Stderr, "no suitable queues")
+	require.Contains(t, c.user("qsub", "-w", "e", "-b", "y", "-l", "gpu=1,gpu_mem=81G", "true").Stderr, "no suitable queues")
 	c.run("qconf", "-au", "user1", "arusers")
 	require.Contains(t, c.user("qrsub", "-d", "60", "-l", "gpu=1,gpu.h100=1,gpu_mem=40G,gpu_model=h100").Stdout, "has been granted")
 	c.shell("qrdel 1; qconf -du user1 arusers")
@@ -218,11 +218,13 @@ func TestInterruptedSetupCanBeRepeatedOrUndone(t *testing.T) {
 	before := c.dump()
 	// This qconf kills its caller after each change that it has not made before.
 	rig.Write(t, c.dir+"/killer/qconf", `#!/bin/sh
-`+c.program("qconf")+` "$@" || exit
+$CELL_DIR/killer/real/qconf "$@" || exit
 mark=$CELL_DIR/killed.$({ echo "$1"; cat "$2" || echo "$*"; } 2>/dev/null | cksum | tr -d ' ')
 case $1 in -[MA]*|-[md]attr|-dconf) [ -e $mark ] || { touch $mark; kill -9 $PPID; } ;; esac`, 0o755)
+	qconf := c.program("qconf")
+	rig.Write(t, c.dir+"/killer/real/qconf", rig.Read(strings.TrimSpace(c.run("realpath", qconf))), 0o755)
 	repeat := func(flags string) (runs int) {
-		for c.try("bash", "-c", "PATH=$PWD/killer:$PATH "+rig.Binary+" setup --apply "+flags).Status != 0 {
+		for c.try("unshare", "--mount", "bash", "-c", "mount --bind killer/qconf "+qconf+" && "+rig.Binary+" setup --apply "+flags).Status != 0 {
 			runs++
 			require.Less(t, runs, 20)
 		}

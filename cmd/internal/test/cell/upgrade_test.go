@@ -107,5 +107,5 @@ func TestDocumentedMoveFromAHandMadeProlog(t *testing.T) {
 	steps, _, _ := strings.Cut(documented(t, "migrating.md", "prolog NONE"), "qrsh")
 	c.shell(strings.ReplaceAll(steps, "gpusensor", rig.Binary))
 	require.Equal(t, []string{"0", "7"}, []string{c.devicesFor("-l", "ngpus=1,h=node1"), c.devicesFor("-l", "ngpus=1,h=node2")})
-	require.Contains(t, c.setup("--assign"), "the prolog "+prolog+" mentions CUDA_VISIBLE_DEVICES")
+	require.Contains(t, c.setup("--assign"), "node2.cell.test: assignment stays off, since the prolog sgeadmin@"+prolog)
 }

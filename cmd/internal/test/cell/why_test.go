@@ -75,6 +75,8 @@ It waits for:
   drained +node1.cell.test gpu 1: by root at \S+: fan
   failed +node2.cell.test gpu 0: row remapping failed
   queues +node2.cell.test: all.q is disabled
+  in line +number 1 of 1 that want such cards
+  earliest +not known, for want of an h_rt on job `+holder.id+`
 $`, c.says("failed", "why", waiting.id))
 	c.says("does not wait: it has started", "why", holder.id)
 
@@ -141,7 +143,7 @@ func TestJSV(t *testing.T) {
 
 	for options, reason := range map[string]string{
 		"-l g=9":                      "the largest host has 8 cards. The nearest request that can is -l gpu=8",
-		"-l gpu=1,gpu_mem=80G":        "use 80g. The nearest request that can is -l gpu=1,gpu_mem=80g",
+		"-l gpu_mem=81G":              "The nearest request that can is -l gpu_mem=80G,gpu=1",
 		"-l gpu=1,gpu.h10=1":          "(known: h100, t4). The nearest request that can is -l gpu=1,gpu.h100=1",
 		"-l gpu=1,gpu_model=a100":     "(known: h100, t4)",
 		"-l gpu=1,gpu_share=10G":      "that is both gpu and gpu_share",
