@@ -65,7 +65,7 @@ func TestSetupFromBareCellToUndo(t *testing.T) {
 	require.Equal(t, []string{"#   + gpu.l40s gpu.l40s INT <= YES JOB 0 0"}, linesWith(grown, "#   "))
 	commands := linesWith(grown, "qconf -")
 	require.Len(t, commands, 3, "a note, the complex, and the one host")
-	require.Regexp(t, `^qconf -rattr exechost complex_values (slots=\d+,)?licence=3,gpu=3,.*,gpu.l40s=1 node2.cell.test$`, commands[2])
+	require.Regexp(t, `^qconf -rattr exechost complex_values (slots=\d+,)?licence=3,.*,gpu=3,.*,gpu.l40s=1 node2.cell.test$`, commands[2])
 	require.NotContains(t, commands[2], "gpu_model")
 
 	c.setup("--rank", "pack", "--assign")
@@ -222,13 +222,16 @@ $CELL_DIR/killer/real/qconf "$@" || exit
 mark=$CELL_DIR/killed.$({ echo "$1"; cat "$2" || echo "$*"; } 2>/dev/null | cksum | tr -d ' ')
 case $1 in -[MA]*|-[md]attr|-dconf) [ -e $mark ] || { touch $mark; kill -9 $PPID; } ;; esac`, 0o755)
 	qconf := c.program("qconf")
-	rig.Write(t, c.dir+"/killer/real/qconf", rig.Read(strings.TrimSpace(c.run("realpath", qconf))), 0o755)
+	c.run("install", "-D", qconf, "killer/real/qconf")
 	repeat := func(flags string) (runs int) {
-		for c.try("unshare", "--mount", "bash", "-c", "mount --bind killer/qconf "+qconf+" && "+rig.Binary+" setup --apply "+flags).Status != 0 {
+		for {
+			r := c.try("unshare", "--mount", "bash", "-c", "mount --bind killer/qconf "+qconf+" && "+rig.Binary+" setup --apply "+flags)
+			if r.Status == 0 {
+				return runs
+			}
 			runs++
-			require.Less(t, runs, 20)
+			require.Less(t, runs, 20, r.Stderr)
 		}
-		return runs
 	}
 	require.GreaterOrEqual(t, repeat("--assign --rank pack --hosts node1 --config "+c.settings), 5)
 	require.Regexp(t, noChange, c.setup("--assign", "--rank", "pack", "--hosts", "node1"))

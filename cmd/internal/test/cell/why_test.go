@@ -98,7 +98,7 @@ $`, c.says("failed", "why", waiting.id))
 	c.says("few/1 allows gpu=1, and 1 is in use", "why", over.id)
 	c.shell("qdel " + over.id + "," + waiting.id)
 	holder.finish()
-	c.says("few/1 does not allow the job", "why", "-l", "gpu=2")
+	c.says("never be met in this cell: the quota few/1 allows gpu=1", "why", "-l", "gpu=2")
 	c.shell(`printf '{\nname few\nenabled TRUE\nlimit users {*} hosts node1 to gpu=1\n}\n' >quota; qconf -Mrqs quota few`)
 	c.submit("-l", "gpu=1,h=node1").started()
 	c.says("Such cards are free on node3", "why", "-l", "gpu=1,gpu.t4=1")
@@ -143,7 +143,7 @@ func TestJSV(t *testing.T) {
 
 	for options, reason := range map[string]string{
 		"-l g=9":                      "the largest host has 8 cards. The nearest request that can is -l gpu=8",
-		"-l gpu_mem=81G":              "The nearest request that can is -l gpu_mem=80G,gpu=1",
+		"-l gpu_mem=81G":              "The nearest request that can is -l gpu=1,gpu_mem=80G",
 		"-l gpu=1,gpu.h10=1":          "(known: h100, t4). The nearest request that can is -l gpu=1,gpu.h100=1",
 		"-l gpu=1,gpu_model=a100":     "(known: h100, t4)",
 		"-l gpu=1,gpu_share=10G":      "that is both gpu and gpu_share",
