@@ -43,7 +43,7 @@ func (l *loop) choose(a admission) (sensor.Grant, error) {
 // awaitsGuests reports whether a job had better wait here. If it were requeued, the guests would come back.
 func (l *loop) awaitsGuests(a admission, unmet unmetError) bool {
 	isGuest := l.guests(a)
-	if isGuest == nil || l.now().Sub(a.Arrived) >= control.GuestTime || a.task.Signalled() {
+	if isGuest == nil || l.now().Sub(a.Arrived) >= control.GuestTime || a.task.Deleted() {
 		return false
 	}
 	_, err := alloc.Choose(alloc.Vacated(l.snapshot, isGuest), a.request.Need)

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"errors"
-	"os"
 	"strconv"
 	"syscall"
 	"testing"
@@ -135,12 +134,6 @@ func TestOwnerWaitsForItsGuests(t *testing.T) {
 		rig.Await(t, "the guest to stop", func() (bool, string) { return n.task(1).Suspended(), "" })
 		n.pass(interval)
 		require.True(t, (<-reply).Granted)
-	})
-	t.Run("until it is deleted", func(t *testing.T) {
-		n, reply := full(t, "low.q")
-		require.NoError(t, os.WriteFile(n.task(2).Path()+"/signal", nil, 0o644))
-		n.pass(interval)
-		require.NotEmpty(t, (<-reply).Error)
 	})
 	t.Run("and for no other job", func(t *testing.T) {
 		_, reply := full(t, "other.q")

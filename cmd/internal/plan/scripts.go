@@ -86,14 +86,17 @@ func (s *Site) judge(command string) (v verdict) {
 	var files []file
 	follow := func(text string, areScripts bool) {
 		for _, match := range namedFile.FindAllStringSubmatch(expand.Replace(comment.ReplaceAllString(text, "")), -1) {
-			if len(files) < mostFiles && !strings.HasPrefix(match[2], s.Path(filepath.Dir(sge.SensorLauncher))+"/") &&
+			if !strings.HasPrefix(match[2], s.Path(filepath.Dir(sge.SensorLauncher))+"/") &&
 				!slices.ContainsFunc(files, func(f file) bool { return f.path == match[2] }) {
 				files = append(files, file{match[2], areScripts || match[1] != ""})
 			}
 		}
 	}
 	follow(command, true)
-	for i := 0; i < len(files); i++ {
+	for i := range mostFiles {
+		if i >= len(files) {
+			break
+		}
 		data, err := readStart(files[i].path)
 		switch isText := bytes.IndexByte(data, 0) < 0; {
 		case err != nil && i == 0:

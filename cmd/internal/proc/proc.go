@@ -4,6 +4,7 @@ package proc
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -162,3 +163,12 @@ func (t Tree) Ancestors(pid int) (pids []int) {
 func Lineage() []int { return Tree{}.Ancestors(os.Getpid()) }
 
 func file(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// Pending reports whether a process has been sent a signal that it blocks.
+func Pending(pid int, signal syscall.Signal) bool {
+	data, _ := os.ReadFile(file(pid, "status"))
+	_, rest, _ := strings.Cut(string(data), "\nShdPnd:")
+	var mask uint64
+	_, _ = fmt.Sscanf(rest, "%x", &mask) // one that has gone has none
+	return mask&(1<<(signal-1)) != 0
+}

@@ -14,8 +14,8 @@ import (
 
 // Locate finds one of the cell's commands. Only an ordinary user's $PATH has a say.
 func (c *Cell) Locate(name string) (string, error) {
-	real, effective, saved := unix.Getresuid()
-	root := real == 0 || effective == 0 || saved == 0
+	uid, effective, saved := unix.Getresuid()
+	root := uid == 0 || effective == 0 || saved == 0
 	if !root {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil

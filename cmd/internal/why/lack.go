@@ -65,7 +65,7 @@ func (c *Cell) lack(a ask) string {
 			return why
 		}
 	}
-	w, _ := c.interpret(c.placements(a)[0], true, sensor.Offer{})
+	w, _ := c.interpret(c.placements(a)[0], sensor.Offer{})
 	switch {
 	case w.Cards > largest:
 		return fmt.Sprintf("the largest host has %d cards", largest)
@@ -108,7 +108,7 @@ func (c *Cell) lackOf(r sge.Resource, cards []sensor.Card) string {
 }
 
 func (c *Cell) accepts(pattern sge.Resource, card sensor.Card) bool {
-	w, err := c.interpret(c.placements(ask{Job: sge.Job{Resources: []sge.Resource{pattern}}})[0], true, sensor.Offer{})
+	w, err := c.interpret(c.placements(ask{Job: sge.Job{Resources: []sge.Resource{pattern}}})[0], sensor.Offer{})
 	return err == nil && w.Suits(&card)
 }
 

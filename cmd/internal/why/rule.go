@@ -57,8 +57,9 @@ func (c *Cell) placements(a ask) (all []request.Job) {
 	return all
 }
 
-func (c *Cell) interpret(a request.Job, share bool, offer sensor.Offer) (request.Request, error) {
-	return request.Interpret(a, config.Settings{Report: c.names, Policy: sensor.Policy{Share: share}}, offer)
+// interpret is what any host that shares its cards would make of a job.
+func (c *Cell) interpret(a request.Job, offer sensor.Offer) (request.Request, error) {
+	return request.Interpret(a, config.Settings{Report: c.names, Policy: sensor.Policy{Share: true}}, offer)
 }
 
 // request is what a host's sensor would make of a job.
@@ -211,7 +212,7 @@ func (c *Cell) invalid(a ask) (first error) {
 		}
 	}
 	for _, placement := range c.placements(a) {
-		_, err := c.interpret(placement, true, anyHost)
+		_, err := c.interpret(placement, anyHost)
 		if err == nil {
 			return nil
 		}

@@ -52,7 +52,7 @@ func (c *Cell) mayHaveModel(resources []sge.Resource, h *host) bool {
 
 // lostCardMayServe is for a card whose figures neither the host knows nor, after a run of setup, the books.
 func (c *Cell) lostCardMayServe(a ask, h *host) bool {
-	w, _ := c.interpret(c.placements(a)[0], true, h.idle.Offer)
+	w, _ := c.interpret(c.placements(a)[0], h.idle.Offer)
 	return h.Status == string(sensor.Degraded) && w.Cards <= len(h.Hardware) && slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool {
 		if card.Reported != nil || card.Model == "" {
 			return card.Reported == nil

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"slices"
+	"syscall"
 
 	"gpusensor/cmd/internal/proc"
 )
@@ -45,5 +46,5 @@ func (t Task) Suspended() (suspended bool) {
 	return suspended
 }
 
-// Signalled reports whether execd has a signal for the task, as after a qdel, which only a shepherd can deliver.
-func (t Task) Signalled() bool { return t.has("signal") }
+// Deleted reports whether execd has told the task's launcher to end the job, as after a qdel. Only a shepherd takes that signal.
+func (t Task) Deleted() bool { return proc.Pending(t.Shepherd(), syscall.SIGTSTP) }

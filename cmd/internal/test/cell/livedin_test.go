@@ -134,8 +134,12 @@ func TestSiteWhoseOwnersDisplaceGuests(t *testing.T) {
 
 	guests := []job{c.submit("-q", "low.q", "-l", "gpu=1"), c.submit("-q", "low.q", "-l", "gpu=1")}
 	require.ElementsMatch(t, []string{uuid(0), uuid(1)}, []string{guests[0].started().devices, guests[1].started().devices})
-	owner := c.submit("-q", "gpu.q", "-l", "gpu=2")
+	impatient := c.submit("-q", "gpu.q", "-l", "gpu=2")
 	guests[0].awaitState("S")
+	rig.Await(t, "the owner to reach its host", func() (bool, string) { return rig.Read(impatient.spooled("pid")) != "", "" })
+	owner := c.submit("-q", "gpu.q", "-l", "gpu=2")
+	c.run("qdel", impatient.id)
+	impatient.awaitState("")
 	other := c.submit("-q", "all.q")
 	other.started()
 	require.Empty(t, owner.output())
