@@ -20,8 +20,8 @@ type occupancy struct {
 	holders map[string][]Holder
 	owners  map[string]string // by job
 	before  map[string]Unit   // as in the previous reading, by UUID
-	// unplaced is a job that may hold any card, or "".
-	unplaced string
+	// unplaced are the jobs that may hold any card.
+	unplaced []string
 }
 
 // Unit is what a job can be granted: a whole card, or a MIG instance.
@@ -47,7 +47,7 @@ func (c *Card) Units() []Unit {
 }
 
 func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupancy {
-	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]Unit{}, ""}
+	o := occupancy{p, newJobIndex(jobs), map[string][]Holder{}, map[string]string{}, map[string]Unit{}, nil}
 	kinds := map[string]string{}
 	for i := range cards {
 		for _, u := range cards[i].Units() {
@@ -57,7 +57,7 @@ func newOccupancy(cards []Card, jobs []Job, p Policy, previous *Snapshot) occupa
 	for _, job := range jobs {
 		o.owners[job.ID] = job.Info.Owner
 		if job.Unplaced {
-			o.unplaced = cmp.Or(o.unplaced, job.ID)
+			o.unplaced = append(o.unplaced, job.ID)
 		}
 		if g := job.Grant; g != nil {
 			held := map[string]int{}
@@ -124,9 +124,10 @@ func (o occupancy) standing(u Unit) Standing {
 	case s.Stranger && !firstSight:
 		s.State, s.Reason = Busy, stranger
 	case job != "":
-		s.State, s.Reason = InJob, "in use by job "+job
-	case o.unplaced != "":
-		s.State, s.Reason = Busy, "job "+o.unplaced+" may hold it, since it started before cards were assigned"
+		s.State, s.Reason, s.Ungranted = InJob, "in use by job "+job, append([]string{job}, o.unplaced...)
+	case len(o.unplaced) > 0:
+		s.Ungranted = o.unplaced
+		s.State, s.Reason = Busy, "job "+o.unplaced[0]+" may hold it, since it started before cards were assigned"
 	}
 	return s
 }

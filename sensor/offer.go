@@ -47,7 +47,8 @@ func (s *Snapshot) Select(keep func(*Card) bool) (kept []*Card) {
 	return kept
 }
 
-func (s *Snapshot) offer() Offer {
+// NewOffer returns the one that goes with the cards' states.
+func (s *Snapshot) NewOffer() Offer {
 	whole := s.Select(func(c *Card) bool { return !c.MIG })
 	uniform := alike(whole)
 	offered := s.Select(func(c *Card) bool { return c.State == Free || uniform && c.InService() })

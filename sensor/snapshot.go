@@ -29,6 +29,8 @@ type Standing struct {
 	Stranger bool     `json:",omitempty"` // in this reading, whatever the state
 	InUse    bool     `json:",omitempty"` // by a job or a stranger, as far as the driver has last said
 	Holders  []Holder `json:",omitempty"`
+	// Ungranted names the jobs with no grant that use it, or may.
+	Ungranted []string `json:",omitempty"`
 }
 
 // Holder is a job that was granted a card, an instance or a share.
@@ -118,7 +120,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	}
 
 	s.Status, s.Reason = s.status(r, p)
-	s.Offer = s.offer()
+	s.Offer = s.NewOffer()
 	if r.Driver.Status == OK && !p.Untrusted {
 		s.Capacity = s.capacity()
 	}

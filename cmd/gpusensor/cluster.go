@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/cluster"
 	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/why"
 )
 
 // clusterFlags choose what cluster prints.
@@ -48,7 +51,7 @@ func (a *app) clusterCommand() *cobra.Command {
 			if err := readLimits(cell, hosts); err != nil {
 				warn("the queues' own limits and the reservations may be left out: " + err.Error())
 			}
-			return f.print(hosts)
+			return f.print(hosts, a.closedWays(cell))
 		},
 	}
 	cmd.Flags().StringVar(&f.only.Model, "model", "", "list only cards of model `M`")
@@ -76,7 +79,24 @@ func readLimits(cell *sge.Cell, hosts []cluster.Host) error {
 	return err
 }
 
-func (f clusterFlags) print(hosts []cluster.Host) error {
+// closedWays returns a test for the offers of slices that the site's limits keep from the caller.
+func (a *app) closedWays(cell *sge.Cell) func(cluster.Offer) bool {
+	gpus := sync.OnceValue(func() *why.Cell {
+		if sets, _ := cell.QuotaSets(); !strings.Contains(sets, sge.ClosingPrefix) {
+			return nil
+		}
+		gpus, err := a.gpuCell()
+		if err != nil || gpus.ReadHosts() != nil {
+			return nil
+		}
+		return gpus
+	})
+	return func(o cluster.Offer) bool {
+		return o.IsSlice() && gpus() != nil && gpus().Closed(sge.Job{Owner: userName(os.Getuid()), Resources: gpus().Complexes.Requests(o.Request)})
+	}
+}
+
+func (f clusterFlags) print(hosts []cluster.Host, closed func(cluster.Offer) bool) error {
 	inventory := cluster.List(hosts, f.only)
 	if len(inventory.Unnamed) > 0 {
 		defer warn("with per_device = false, these hosts do not say which of their cards are idle: " + strings.Join(inventory.Unnamed, " "))
@@ -85,7 +105,9 @@ func (f clusterFlags) print(hosts []cluster.Host) error {
 	if f.by == "host" {
 		report = cluster.ListHosts(hosts, f.only, f.free)
 	} else if f.free {
-		report = cluster.ListFree(hosts, f.only)
+		free := cluster.ListFree(hosts, f.only)
+		free.Offers = slices.DeleteFunc(free.Offers, closed)
+		report = free
 	}
 	switch {
 	case f.layout == "json":

@@ -57,14 +57,19 @@ func SetAside(s *sensor.Snapshot, units []Need, other Need) (uuids []string) {
 }
 
 // Vacated returns the cards as they would be if some jobs had gone. Only a card that those alone hold comes free.
-func Vacated(s *sensor.Snapshot, goes func(sensor.Holder) bool) *sensor.Snapshot {
+func Vacated(s *sensor.Snapshot, goes func(job string) bool) *sensor.Snapshot {
 	vacated := *s
 	vacated.Cards = slices.Clone(s.Cards)
 	for i := range vacated.Cards {
 		c := &vacated.Cards[i]
 		c.Instances = slices.Clone(c.Instances)
 		for _, u := range c.Units() {
-			if u.InService() && len(u.Holders) > 0 && !slices.ContainsFunc(u.Holders, func(h sensor.Holder) bool { return !goes(h) }) {
+			jobs := slices.Clone(u.Ungranted)
+			for _, h := range u.Holders {
+				jobs = append(jobs, h.Job)
+			}
+			usable := u.InService() || u.State == sensor.Busy && !u.Stranger
+			if usable && len(jobs) > 0 && !slices.ContainsFunc(jobs, func(job string) bool { return !goes(job) }) {
 				u.State, u.Holders = sensor.Free, nil
 			}
 		}

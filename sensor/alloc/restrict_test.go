@@ -43,7 +43,8 @@ func TestKeepStopsSharesAndWithholdsCardsUntilThereAreEnough(t *testing.T) {
 	share := sensor.Grant{Devices: []string{"0"}, ShareBytes: sensortest.GiB}
 	r := sensortest.WithInstances(sensortest.Reading("t4", "t4", "big"), 2, "1g.18gb")
 	kept := func(claims sensor.Claims) sensor.Offer {
-		return Restrict(sensor.Decide(r, claims, sensortest.Sharing, nil), Restrictions{Keep: &Keep{Job: "7", Cards: 2, Among: []int{0, 1}}}).Offer
+		s, keep := sensor.Decide(r, claims, sensortest.Sharing, nil), Keep{Job: "7", Cards: 2, Among: []int{0, 1}}
+		return Restrict(s, Restrictions{Keep: &keep, KeptOnOffer: keep.Met(s)}).Offer
 	}
 	o := kept(sensortest.Holding(share))
 	require.Equal(t, "7", o.KeptFor)

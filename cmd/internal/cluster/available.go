@@ -82,6 +82,7 @@ func (h *Host) available(only Filter) []Card {
 	if !h.PerCard() {
 		cards = h.supposed()
 	}
+	h.blockReserved(cards)
 	cards = only.apply(cards)
 	obstacle := h.QueueTrouble(h.Queues)
 	if job := h.KeptFor(); job != "" && obstacle == "" {

@@ -34,6 +34,9 @@ type Offer struct {
 	onLastHost int
 }
 
+// IsSlice reports whether it is less than a card.
+func (o Offer) IsSlice() bool { return o.Kind != kindCard }
+
 // Free is what can be had now.
 type Free struct {
 	Version int     `json:"version"`

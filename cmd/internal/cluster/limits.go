@@ -7,9 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
+	"gpusensor/sensor/alloc"
 )
 
 // Scheduler is what ReadLimits needs of Grid Engine.
@@ -23,6 +27,7 @@ type Scheduler interface {
 type Reserved struct {
 	sge.Reservation
 	Unused map[string]float64 // by consumable: what its own jobs have not taken
+	jobs   []string
 }
 
 // ReadLimits adds what qhost does not tell: each queue's own consumables, and the advance reservations.
@@ -68,7 +73,7 @@ func (h *Host) reserve(ge Scheduler, reservations []sge.Reservation) {
 					unused[resource.Name] = resource.Amount(here.Slots, !here.Master)
 				}
 			}
-			h.Reserved = append(h.Reserved, Reserved{r, unused})
+			h.Reserved = append(h.Reserved, Reserved{Reservation: r, Unused: unused})
 		}
 	}
 	if !slices.ContainsFunc(h.Reserved, func(r Reserved) bool { return r.Start.Before(time.Now()) }) {
@@ -85,6 +90,7 @@ func (h *Host) reserve(ge Scheduler, reservations []sge.Reservation) {
 		details, _ := ge.Run("qstat", "-j", number, "-xml") // one that has just ended holds nothing
 		resources, _ := sge.ParseHardRequests(details)
 		if at := slices.IndexFunc(h.Reserved, func(r Reserved) bool { return r.ID == sge.ParseReservationID(details) }); at >= 0 {
+			h.Reserved[at].jobs = append(h.Reserved[at].jobs, job)
 			for _, r := range resources {
 				if r.PerSlot() && r.Name != loadvalue.ShareName {
 					r.Number = max(r.Number, float64(n))
@@ -100,7 +106,7 @@ func (h *Host) ReservedOf(name string, counts func(sge.Reservation) bool) (most 
 	for _, first := range h.Reserved {
 		sum := 0.0
 		for _, r := range h.Reserved {
-			if counts(r.Reservation) && !r.Start.After(first.Start) && r.End.After(first.Start) {
+			if counts(r.Reservation) && r.Covers(first.Start) {
 				sum += max(r.Unused[name], 0)
 			}
 		}
@@ -110,6 +116,43 @@ func (h *Host) ReservedOf(name string, counts func(sge.Reservation) bool) (most 
 	}
 	return most, by
 }
+
+// Wanted returns what some of the reservations want of the cards in a snapshot that has been made from the host's Hardware.
+func (h *Host) Wanted(s *sensor.Snapshot, counts func(sge.Reservation) bool) (wanted []request.Reserved) {
+	for _, r := range h.Reserved {
+		var held []string
+		for _, c := range h.Cards {
+			if known := h.hardware(c); known != nil && slices.ContainsFunc(c.Jobs, func(job string) bool { return slices.Contains(r.jobs, job) }) {
+				held = append(held, known.UUID)
+			}
+		}
+		if counts(r.Reservation) {
+			wanted = append(wanted, request.NewReserved(s, r.Reservation, held, config.Settings{Report: loadvalue.Options{Host: h.Name, Consumable: h.consumable()}}))
+		}
+	}
+	return wanted
+}
+
+// blockReserved marks the free cards that a reservation of some kind of card needs now. One of any kind only lowers the counts.
+func (h *Host) blockReserved(cards []Card) {
+	s := &sensor.Snapshot{Offer: sensor.Offer{ByModel: map[string]int{}}}
+	for _, c := range cards {
+		if known := h.hardware(c); known != nil && len(h.Reserved) > 0 {
+			s.Cards = append(s.Cards, *known)
+			s.Cards[len(s.Cards)-1].State = sensor.State(c.State)
+			s.Offer.ByModel[known.Model]++
+		}
+	}
+	wanted := slices.DeleteFunc(h.Wanted(s, inForce), func(r request.Reserved) bool { return len(r.Kinds) == 0 })
+	aside := request.SetAside(s, wanted, alloc.Need{})
+	for i, c := range cards {
+		if known := h.hardware(c); known != nil && c.State == free && slices.Contains(aside, known.UUID) {
+			cards[i].State, cards[i].Reason = blocked, "kept for "+Describe(wanted[0].Reservation)
+		}
+	}
+}
+
+func inForce(r sge.Reservation) bool { return r.Covers(time.Now()) }
 
 // Describe names a reservation for people.
 func Describe(r sge.Reservation) string {
@@ -122,7 +165,7 @@ func (h *Host) left(name string) (left float64, limit string) {
 	if unbooked, known := h.Number(name); known {
 		left, limit = unbooked, h.shortage(name, unbooked)
 	}
-	if reserved, by := h.ReservedOf(name, func(r sge.Reservation) bool { return r.Overlaps(time.Now(), time.Second) }); reserved > 0 {
+	if reserved, by := h.ReservedOf(name, inForce); reserved > 0 {
 		left, limit = left-reserved, "kept for "+Describe(by)
 	}
 	var best *sge.Queue

@@ -123,6 +123,7 @@ func (l *loop) grant(a admission) (reply control.Reply, final bool) {
 		l.keeper.granted(a.request.Need)
 		l.decide(l.reading)
 		return control.Reply{Granted: true}, true
+	case isUnmet && a.task.Deleted(): // it will not come back
 	case unmet.mayClear && l.now().Sub(a.Arrived) < control.ClearTime, isUnmet && l.awaitsGuests(a, unmet):
 		return reply, false
 	case isUnmet:

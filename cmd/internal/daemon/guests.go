@@ -13,39 +13,50 @@ import (
 // suspendedTime tells a guest that stays suspended from one that is on its way out.
 const suspendedTime = 30 * time.Second
 
-// guests returns a test for the jobs that give way to this one, or nil if its queue has no subordinates.
-func (l *loop) guests(a admission) func(sensor.Holder) bool {
-	queues := l.cell.host.GuestsOf(a.task.Queue())
-	if len(queues) == 0 {
-		return nil
-	}
-	return func(h sensor.Holder) bool {
-		return slices.Contains(queues, spool.Task{Spool: l.spool(), Name: h.Job}.Queue())
-	}
+// runsIn returns a test for the jobs of some queues.
+func (l *loop) runsIn(queues []string) func(job string) bool {
+	return func(job string) bool { return slices.Contains(queues, spool.Task{Spool: l.spool(), Name: job}.Queue()) }
 }
 
-// choose picks a job's devices. A site that only suspends its guests means the owner to run beside them, so their cards count in the end.
+// forOwners returns the snapshot with an offer that counts the guests' cards, so that the scheduler sends owners to them.
+func (l *loop) forOwners() *sensor.Snapshot {
+	var guests []string
+	for _, d := range l.cell.host.Displaces {
+		guests = append(guests, d.Guests...)
+	}
+	if len(guests) == 0 {
+		return l.snapshot
+	}
+	s := *l.snapshot
+	s.Offer = alloc.Vacated(l.snapshot, l.runsIn(guests)).NewOffer()
+	return &s
+}
+
+// choose picks a job's devices. A site that only suspends a queue of guests means the owner to run beside them, so their cards count in the end.
 func (l *loop) choose(a admission) (sensor.Grant, error) {
 	need := a.request.Need
 	chosen, err := alloc.Choose(l.snapshot, need)
-	isGuest := l.guests(a)
-	if err == nil || isGuest == nil || l.now().Sub(a.Arrived) < suspendedTime {
+	if err == nil || l.now().Sub(a.Arrived) < suspendedTime {
+		return chosen, err
+	}
+	d := l.cell.host.From(a.task.Queue())
+	if d.BySlots {
 		return chosen, err
 	}
 	for _, c := range l.snapshot.Select(func(c *sensor.Card) bool { return c.Grantable() }) {
 		need.Named = append(need.Named, c.UUID)
 	}
-	return alloc.Choose(alloc.Vacated(l.snapshot, func(h sensor.Holder) bool {
-		return isGuest(h) && spool.Task{Spool: l.spool(), Name: h.Job}.Suspended()
+	return alloc.Choose(alloc.Vacated(l.snapshot, func(job string) bool {
+		return l.runsIn(d.Guests)(job) && spool.Task{Spool: l.spool(), Name: job}.Suspended()
 	}), need)
 }
 
 // awaitsGuests reports whether a job had better wait here. If it were requeued, the guests would come back.
 func (l *loop) awaitsGuests(a admission, unmet unmetError) bool {
-	isGuest := l.guests(a)
-	if isGuest == nil || l.now().Sub(a.Arrived) >= control.GuestTime || a.task.Deleted() {
+	guests := l.cell.host.From(a.task.Queue()).Guests
+	if len(guests) == 0 || l.now().Sub(a.Arrived) >= control.GuestTime {
 		return false
 	}
-	_, err := alloc.Choose(alloc.Vacated(l.snapshot, isGuest), a.request.Need)
+	_, err := alloc.Choose(alloc.Vacated(l.snapshot, l.runsIn(guests)), a.request.Need)
 	return err == nil || unmet.mayClear
 }

@@ -304,7 +304,7 @@ func (l *loop) publish() {
 	}
 	l.view = newView(settings, state.Published{
 		Origin: l.origin, PID: os.Getpid(), Host: l.follower.Source.Host, Settings: l.settings.Path,
-		Latches: l.latches.Held(), Holdings: l.jobs.reader.Holdings(), Refusals: l.jobs.refused, Snapshot: *alloc.Restrict(l.snapshot, limits),
+		Latches: l.latches.Held(), Holdings: l.jobs.reader.Holdings(), Refusals: l.jobs.refused, Snapshot: *alloc.Restrict(l.forOwners(), limits),
 	})
 	l.post(l.view, l.snapshot.Driver.Status != sensor.Starting && l.drains.known)
 }

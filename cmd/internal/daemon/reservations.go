@@ -7,7 +7,6 @@ import (
 
 	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
-	"gpusensor/sensor/alloc"
 )
 
 // reservations are the host's advance reservations. The scheduler keeps a job off those only as far as it books the same names.
@@ -56,37 +55,28 @@ func (l *loop) reserved(a admission) (uuids []string) {
 		return nil
 	}
 	runTime := sge.Shorter(cmp.Or(sge.RunTime(a.Job.Resources), l.cell.defaultDuration), l.reservations.runTimes[a.task.Queue()])
-	crossed := slices.DeleteFunc(slices.Clone(l.reservations.list), func(r sge.Reservation) bool {
-		return r.ID == a.Job.Reservation || !r.Overlaps(l.now(), runTime) || a.Job.Reservation != "" && r.Start.After(l.now())
-	})
-	// Reservations that follow each other use the same cards.
-	for _, first := range crossed {
-		var units []alloc.Need
-		for _, r := range crossed {
-			if !r.Start.After(first.Start) && r.End.After(first.Start) {
-				units = append(units, l.unmetUnits(r, a)...)
+	var crossed []request.Reserved
+	for _, r := range l.reservations.list {
+		if r.ID == a.Job.Reservation || !r.Overlaps(l.now(), runTime) || a.Job.Reservation != "" && r.Start.After(l.now()) {
+			continue
+		}
+		var held []string
+		for _, h := range l.jobs.reader.Holdings() {
+			if h.Grant.Reservation == r.ID {
+				held = append(held, h.Grant.Devices...)
 			}
 		}
-		uuids = append(uuids, alloc.SetAside(l.snapshot, units, a.request.Need)...)
+		if wanted := request.NewReserved(l.snapshot, r, held, l.settings); !l.booksKeepApart(wanted, a) {
+			crossed = append(crossed, wanted)
+		}
 	}
-	return uuids
+	return request.SetAside(l.snapshot, crossed, a.request.Need)
 }
 
-// unmetUnits returns what a reservation has yet to take, unless the scheduler's books have kept that from the job already.
-func (l *loop) unmetUnits(r sge.Reservation, a admission) []alloc.Need {
-	here := r.On(l.settings.Report.Host)
-	wanted, _ := request.On(l.snapshot, request.Job{Resources: r.Resources, Slots: here.Slots, Remote: !here.Master, Spread: true, Parts: true}, l.settings)
+// booksKeepApart reports whether the scheduler has kept a job off a reservation already.
+func (l *loop) booksKeepApart(r request.Reserved, a admission) bool {
 	sameName := slices.ContainsFunc(r.Resources, func(theirs sge.Resource) bool {
 		return request.IsWay(theirs.Name, l.settings.Report) && request.AsksFor(a.Job.Resources, []string{theirs.Name})
 	})
-	if sameName && (!l.mixed() || len(wanted.Kinds) == 0 || wanted.ByModel() && a.request.ByModel()) {
-		return nil
-	}
-	var held []string
-	for _, h := range l.jobs.reader.Holdings() {
-		if h.Grant.Reservation == r.ID {
-			held = append(held, h.Grant.Devices...)
-		}
-	}
-	return alloc.Without(wanted.Units(), l.snapshot, held)
+	return sameName && (!l.mixed() || len(r.Kinds) == 0 || r.ByModel() && a.request.ByModel())
 }

@@ -48,6 +48,9 @@ func TestSitesOwnValueCountsOnlyWhereItSuitsACard(t *testing.T) {
 	require.NotContains(t, string(n.view.Report), "n:gpu_mem:")
 	require.Equal(t, "1", n.mustStart(1, "gpu=1,gpu_model=A100,gpu_mem=50G"))
 	require.Equal(t, "0", n.mustStart(2, "gpu=1,gpu_model=Tesla_T4"))
+	n.end(1)
+	n.end(2)
+	require.Equal(t, "0,1", n.mustStart(3, "gpu=2,gpu_model=A100"), "the scheduler has taken the site's word for both")
 }
 
 func TestRankingByPowerHoldsWithinTheHost(t *testing.T) {
@@ -61,7 +64,7 @@ func TestRankingByPowerHoldsWithinTheHost(t *testing.T) {
 // running makes a job that has started with no grant.
 func (n *node) running(number int, job request.Job) {
 	n.remote = job
-	rig.Write(n.t, n.task(number).Path()+"/config", "job_owner=user1\n", 0o644)
+	rig.Write(n.t, n.task(number).Path()+"/config", "job_owner=user1\nqueue="+n.queue+"\n", 0o644)
 	rig.Write(n.t, n.task(number).Path()+"/addgrpid", "20001", 0o644)
 	for _, name := range []string{"pid", "job_pid"} {
 		rig.Write(n.t, n.task(number).Path()+"/"+name, strconv.Itoa(rig.Process(n.t, "sge_shepherd").Pid), 0o644)
@@ -139,6 +142,28 @@ func TestOwnerWaitsForItsGuests(t *testing.T) {
 		_, reply := full(t, "other.q")
 		require.NotEmpty(t, (<-reply).Error)
 	})
+}
+
+func TestGuestsCardsStayOnOffer(t *testing.T) {
+	displaces := sge.HostPolicy{Assigns: true, Displaces: []sge.Displacement{{Queue: "gpu.q", Guests: []string{"low.q"}}}}
+	for queue, offer := range map[string][]string{"low.q": {"gpu.a100:1", "gpu_model:a100+t4"}, "gpu.q": {"gpu.a100:0", "gpu_model:t4"}} {
+		n := toldNode(t, displaces, "t4", "a100")
+		n.queue = queue
+		n.mustStart(1, "gpu=1,gpu_mem=40G")
+		n.reports(offer...)
+	}
+
+	n := toldNode(t, displaces, "t4", "t4")
+	n.queue = "low.q"
+	n.running(1, request.Job{Resources: consuming("gpu=1")})
+	n.pass(interval)
+	n.reports("gpu:2", "gpu_free:0")
+	n.queue = "gpu.q"
+	owner := n.arrive(2, request.Job{Resources: consuming("gpu=1")})
+	n.pass(time.Minute)
+	require.Empty(t, owner, "a guest from before assignment may hold either card")
+	n.end(1)
+	require.True(t, (<-owner).Granted)
 }
 
 func TestReservationKeepsItsCards(t *testing.T) {

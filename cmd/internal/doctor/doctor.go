@@ -57,7 +57,7 @@ func Run(o plan.Options, out io.Writer) (found bool, err error) {
 	d.checkRecords()
 	d.checkVerifier()
 	d.checkPatterns()
-	d.checkCopy(c)
+	d.checkCopy()
 	d.checkQuotas()
 	d.checkPasses(manage.LastPass(c), time.Now())
 	d.remarks = slices.Concat(d.remarks, d.MapAdvice(), d.Deferrals(s.Hosts))
@@ -108,14 +108,13 @@ func (d *doctor) checkLaunchers() {
 	}
 }
 
-func (d *doctor) checkCopy(c *sge.Cell) {
+func (d *doctor) checkCopy() {
 	stored := d.Site.Values[plan.FileAt(sge.CopyFile)]
 	if stored == "" || stored == d.CopyOfCell(nil).String() {
 		return
 	}
 	d.remarks = append(d.remarks, "the hosts have an old copy of the cell's configuration; "+plan.ApplyCommand+" renews it")
-	told, _ := c.Policy() // a file that cannot be read tells them nothing
-	due := d.Policy()
+	told, due := d.Site.Told(), d.Policy()
 	for _, h := range plan.Having(d.Site.Hosts, (*plan.Host).HasCards) {
 		switch was, is := told.For(h.Name), due.For(h.Name); {
 		case was.Waits && !is.Waits:

@@ -141,10 +141,10 @@ func (d *doctor) checkAdmission(h *plan.Host) {
 		return
 	}
 	mend, at := plan.ApplyCommand+" --assign --hosts "+h.Name, plan.ConfAt(h.Conf, plan.ShepherdKey)
-	overriders := d.Site.Overriders(h)
+	obstacles := d.Obstacles(h)
 	switch {
-	case !d.Site.Hooked(h) && len(overriders) > 0:
-		d.found(plan.OverriderMend+"; then "+plan.ApplyCommand, fmt.Sprintf("%s does not assign cards, since %s", h.Name, overriders[0]))
+	case !d.Site.Hooked(h) && len(obstacles) > 0:
+		d.found(obstacles[0].Mend+"; then "+plan.ApplyCommand, fmt.Sprintf("%s does not assign cards, since %s", h.Name, obstacles[0].Problem))
 		return
 	case !d.Site.HasShepherd(h) && d.Site.HasProlog(h):
 		d.found(plan.ApplyCommand, h.Name+" still has the prolog of version 0.1, which cannot start a job with this binary")
@@ -161,8 +161,8 @@ func (d *doctor) checkAdmission(h *plan.Host) {
 	if !d.Site.MayRunQstat(h) {
 		d.found("qconf -as "+h.Name, fmt.Sprintf("%s may not run qstat, so it requeues every GPU job", h.Name))
 	}
-	for _, overrider := range overriders {
-		d.found(plan.OverriderMend, overrider+", so jobs do not get the cards that were granted to them")
+	for _, o := range obstacles {
+		d.found(o.Mend, o.Problem)
 	}
 }
 

@@ -34,7 +34,7 @@ func Check(s Submission, ge *sge.Cell, names loadvalue.Options) (r Result) {
 	}
 	if corrections := cell.Corrections(s.Job); len(corrections) > 0 {
 		items := slices.DeleteFunc(strings.Split(s.Hard, ","), func(item string) bool { return len(why.Corrected(requests(item), corrections)) == len(corrections) })
-		r.Hard, s.Resources = strings.Join(append(items, why.Text(corrections)), ","), why.Corrected(s.Resources, corrections)
+		r.Hard, s.Resources = strings.Join(append(items, sge.JoinRequests(corrections)), ","), why.Corrected(s.Resources, corrections)
 	}
 	if v, err := cell.Judge(s.Job); err == nil && v.Never != "" {
 		r.Reject = v.String()

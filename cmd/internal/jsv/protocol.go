@@ -64,6 +64,8 @@ func Serve(in io.Reader, out io.Writer, check func(Submission) Result) {
 			job.Slave, whole = value, whole && !cut
 		case name == "l_soft":
 			job.Soft = value
+		case name == "q_hard":
+			job.Queues = strings.Split(value, ",")
 		case name == "pe_name":
 			job.PE = value
 		case name == "pe_min":

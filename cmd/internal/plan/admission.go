@@ -9,7 +9,6 @@ import (
 
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format/loadvalue"
-	"gpusensor/sensor"
 )
 
 // The parameters that assignment changes.
@@ -67,22 +66,7 @@ func (p *Planner) assigns(h *Host) bool {
 	if s.Hooked(h) {
 		return p.Assign != Off || p.Log.Assigns(h)
 	}
-	return p.Log.Assigns(h) && h.HasCards() && s.MayRunQstat(h) && len(s.Overriders(h)) == 0
-}
-
-// Overridden says where a script of the site's stands in the way of assignment.
-func (p *Planner) Overridden(hosts []*Host) []string {
-	var notes byHost
-	for _, h := range Having(hosts, func(h *Host) bool { return p.Log.Assigns(h) && h.Status() != sensor.NoGPU }) {
-		for _, overrider := range p.Site.Overriders(h) {
-			if p.Site.Hooked(h) {
-				notes.add(h, overrider+", which overrides the grants: "+OverriderMend)
-			} else {
-				notes.add(h, "assignment stays off, since "+overrider+". To turn it on, "+OverriderMend+", and run setup again")
-			}
-		}
-	}
-	return notes.lines()
+	return p.Log.Assigns(h) && h.HasCards() && s.MayRunQstat(h) && len(p.Obstacles(h)) == 0
 }
 
 // next returns the site's own shepherd_cmd for a host, or "".

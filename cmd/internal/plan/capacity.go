@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format/loadvalue"
@@ -38,6 +39,12 @@ func (p *Planner) Capacities(h *Host) (due sge.Object, kept []string) {
 		if v.Name == p.Names.Consumable && p.CountIsMap() {
 			due[i].Value = p.DueMap(h)
 			continue
+		}
+		// An owner must be able to book a model that guests have booked.
+		if _, isModel := loadvalue.ModelIn(v.Name); isModel && len(p.displacements(h)) > 0 {
+			cards, _ := strconv.Atoi(v.Value)
+			queues := slices.DeleteFunc(slices.Clone(h.Queues), func(q sge.Object) bool { return !positive(queueValues(q).Get(p.Names.Consumable)) })
+			due[i].Value = strconv.Itoa(cards * max(len(queues), 1))
 		}
 		consumable := slices.ContainsFunc(reported, func(c loadvalue.Complex) bool { return c.Name == v.Name && c.Consumable })
 		if limit := p.sitesLimit(HostAt(h.Name, v.Name)); consumable && Less(limit, v.Value) {

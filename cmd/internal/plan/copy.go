@@ -9,6 +9,14 @@ import (
 	"gpusensor/format/loadvalue"
 )
 
+// Told returns the policy that the hosts have now.
+func (s *Site) Told() sge.Policy {
+	if text := s.Values[FileAt(sge.CopyFile)]; text != s.toldText {
+		s.toldText, s.told = text, sge.ParseCopy(text).Policy
+	}
+	return s.told
+}
+
 // CopyOfCell is of the cell as it will be with what is wanted.
 func (p *Planner) CopyOfCell(want Values) sge.Copy {
 	complexes := p.Site.complexesAfter(want)

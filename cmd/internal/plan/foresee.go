@@ -9,12 +9,11 @@ import (
 
 	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
-	"gpusensor/sensor"
 )
 
 // Foresee finds, before the first change, what would stop the run later or harm the site.
 func (p *Planner) Foresee(hosts []*Host) error {
-	return cmp.Or(p.wantComplexes(Values{}, p.foreseen(p.needed(hosts))), p.checkOtherCount(), p.checkScripts(hosts), p.CheckClients(hosts))
+	return cmp.Or(p.wantComplexes(Values{}, p.foreseen(p.needed(hosts))), p.checkOtherCount(), p.checkObstacles(hosts), p.CheckClients(hosts))
 }
 
 // CheckClients fails if a host is to assign cards, and may not ask qmaster.
@@ -25,16 +24,6 @@ func (p *Planner) CheckClients(hosts []*Host) error {
 		return fmt.Errorf("assignment needs qstat, which %s may not run.\nWay out: qconf -as %s", ListHosts(barred), strings.Join(hostNames(barred), ","))
 	}
 	return nil
-}
-
-// checkScripts fails if --assign would have no host left.
-func (p *Planner) checkScripts(hosts []*Host) error {
-	hosts = Having(hosts, func(h *Host) bool { return h.Status() != sensor.NoGPU })
-	if p.Assign != On || len(hosts) == 0 || slices.ContainsFunc(hosts, func(h *Host) bool { return p.Site.Hooked(h) || len(p.Site.Overriders(h)) == 0 }) {
-		return nil
-	}
-	return fmt.Errorf("%s, so jobs on %s would not get the cards that are granted to them.\nWay out: %s; or leave out --assign",
-		strings.Join(p.Site.Overriders(hosts...), "; "), ListHosts(hosts), OverriderMend)
 }
 
 var countName = regexp.MustCompile(`(?i)^((n|num_?)?gpus?(_?(c|cards?|count|num))?|cuda)$`)

@@ -106,7 +106,14 @@ func (p *Planner) hasCapacity(h *Host) bool {
 
 // waits reports whether a host is new to GPU jobs, and must get its hook before the first.
 func (p *Planner) waits(h *Host) bool {
-	return p.Log.Assigns(h) && !p.Site.Hooked(h) && !p.hasCapacity(h) && len(p.Site.Overriders(h)) == 0
+	if !p.Log.Assigns(h) || p.Site.Hooked(h) || len(p.Obstacles(h)) > 0 {
+		return false
+	}
+	// Once the cell assigns, a capacity may be one that a new host has got from its queues.
+	if told := p.Site.Told(); told.Assign {
+		return told.For(h.Name).Waits
+	}
+	return !p.hasCapacity(h)
 }
 
 // Deferrals says where setup gives way to the site's configuration, and how to end that.

@@ -88,7 +88,7 @@ func (p *Planner) Preface(changes Values, hosts []*Host) []string {
 }
 
 // mayAssign is for a host that has yet to report.
-func (p *Planner) mayAssign(h *Host) bool { return p.Log.Assigns(h) && len(p.Site.Overriders(h)) == 0 }
+func (p *Planner) mayAssign(h *Host) bool { return p.Log.Assigns(h) && len(p.Obstacles(h)) == 0 }
 
 // effect returns "" for a change that concerns GPU jobs alone, and replaces nothing of the site's.
 func (p *Planner) effect(a Address, value string) string {
@@ -100,7 +100,7 @@ func (p *Planner) effect(a Address, value string) string {
 	}
 	switch {
 	case a == JSVAddress && value != "":
-		return "every qsub, qrsh and qlogin, with or without GPUs, runs gpusensor's JSV and takes about 0.1 s longer"
+		return "every qsub, qrsh and qlogin, with or without GPUs, runs gpusensor's JSV and takes about 0.1 s longer; a job that asks only for a kind of card is given a count of 1"
 	case a.Kind == KindQuota && old == "":
 		return "resource quotas named " + sge.QuotaPrefix + "* keep the GPU hosts' books: they limit no other job, but show in qquota and slow the scheduling of waiting parallel jobs"
 	case a.Kind == KindScheduler:

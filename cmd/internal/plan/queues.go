@@ -51,7 +51,7 @@ func (p *Planner) displacements(h *Host) (all []sge.Displacement) {
 		})
 	}
 	for _, queue := range h.Queues {
-		d := sge.Displacement{Queue: queue.Get("qname")}
+		d := sge.Displacement{Queue: queue.Get("qname"), BySlots: strings.Contains(queue.Get("subordinate_list"), "(")}
 		for _, match := range queueName.FindAllStringSubmatch(queue.Get("subordinate_list"), -1) {
 			if books(match[1]) && books(d.Queue) {
 				d.Guests = append(d.Guests, match[1])

@@ -1,15 +1,9 @@
 package plan
 
 import (
-	"bytes"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 
 	"gpusensor/cmd/internal/sge"
 )
@@ -43,88 +37,6 @@ func (s *Site) sitesShepherd(h *Host) string {
 	return value
 }
 
-// verdict is what this host can tell of a script.
-type verdict struct {
-	setter string // the file, or the command itself, that sets the variable
-	unread string // its program, if this host lacks that
-}
-
-const (
-	devicesVariable = "CUDA_VISIBLE_DEVICES"
-	// A script is followed through mostFiles that it runs or sources, and each is read up to longestScript.
-	mostFiles, longestScript = 32, 1 << 20
-)
-
-var (
-	comment = regexp.MustCompile(`(?m)(^|[ \t])#.*$`)
-	// harmless matches the variable where it is read, exported as it is, or handed on unchanged.
-	harmless = regexp.MustCompile(`(?m)(\w*` + devicesVariable + `(=|:| is|[ \t])[ \t"'\\]*)?\$\{?\??` + devicesVariable + `\b(:?=)?` +
-		`|(printenv|export|grep|getenv\(|environ\.get\(|-e|-x|--env)[ \t"']*` + devicesVariable + `["']?[ \t]*($|[ \t;|),>])`)
-	namedFile = regexp.MustCompile(`(?m)((?:^|[ \t;])(?:\.|source)[ \t]+["']?)?(?:^|[ \t"'@;(]|\B)(/[\w./+-]+)`)
-)
-
-func setsDevices(text string) bool {
-	return strings.Contains(harmless.ReplaceAllStringFunc(comment.ReplaceAllString(text, ""), func(use string) string {
-		if strings.HasSuffix(use, "=") { // ${NAME:=default} assigns
-			return use
-		}
-		return " "
-	}), devicesVariable)
-}
-
-// judge reads a command's program, and the scripts that those name by their full paths.
-func (s *Site) judge(command string) (v verdict) {
-	if setsDevices(command) {
-		return verdict{setter: command}
-	}
-	root, cell := filepath.Dir(filepath.Dir(s.Common)), filepath.Base(filepath.Dir(s.Common))
-	expand := strings.NewReplacer("$sge_root", root, "$SGE_ROOT", root, "${SGE_ROOT}", root, "$sge_cell", cell, "$SGE_CELL", cell, "${SGE_CELL}", cell)
-	type file struct {
-		path     string
-		isScript bool // whether or not it begins like one
-	}
-	var files []file
-	follow := func(text string, areScripts bool) {
-		for _, match := range namedFile.FindAllStringSubmatch(expand.Replace(comment.ReplaceAllString(text, "")), -1) {
-			if !strings.HasPrefix(match[2], s.Path(filepath.Dir(sge.SensorLauncher))+"/") &&
-				!slices.ContainsFunc(files, func(f file) bool { return f.path == match[2] }) {
-				files = append(files, file{match[2], areScripts || match[1] != ""})
-			}
-		}
-	}
-	follow(command, true)
-	for i := range mostFiles {
-		if i >= len(files) {
-			break
-		}
-		data, err := readStart(files[i].path)
-		switch isText := bytes.IndexByte(data, 0) < 0; {
-		case err != nil && i == 0:
-			v.unread = files[i].path
-		case !isText && i == 0 && bytes.Contains(data, []byte(devicesVariable)):
-			return verdict{setter: files[i].path}
-		case !isText, !files[i].isScript && !bytes.HasPrefix(data, []byte("#!")):
-		case setsDevices(string(data)):
-			return verdict{setter: files[i].path}
-		default:
-			follow(string(data), false)
-		}
-	}
-	return v
-}
-
-func readStart(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil, err
-	}
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, longestScript))
-}
-
 func (s *Site) readScripts(*sge.Cell) error {
 	s.verdicts = map[string]verdict{}
 	for _, h := range s.Hosts {
@@ -137,9 +49,9 @@ func (s *Site) readScripts(*sge.Cell) error {
 	return nil
 }
 
-// Overriders names the site's scripts that would undo a job's assignment on these hosts.
-func (s *Site) Overriders(hosts ...*Host) []string {
-	return s.describeScripts(hosts, func(sc script, v verdict) string {
+// overriders names the site's scripts that would undo a job's assignment on a host.
+func (s *Site) overriders(h *Host) []string {
+	return s.describeScripts([]*Host{h}, func(sc script, v verdict) string {
 		switch {
 		case v.setter == "":
 			return ""
@@ -156,7 +68,7 @@ func (s *Site) UnreadScripts(hosts ...*Host) []string {
 		if v.unread == "" {
 			return ""
 		}
-		return fmt.Sprintf("the %s %s cannot be read on this host: see to it that it does not set %s", sc.key, v.unread, devicesVariable)
+		return fmt.Sprintf("the %s %s runs %s, which cannot be read on this host: see to it that it does not set %s", sc.key, sc.command, v.unread, devicesVariable)
 	})
 }
 
@@ -170,6 +82,3 @@ func (s *Site) describeScripts(hosts []*Host, describe func(script, verdict) str
 	}
 	return texts
 }
-
-// OverriderMend says what to do about one.
-const OverriderMend = "take that out of it, or take it off the GPU hosts and their queues"

@@ -25,6 +25,8 @@ type Site struct {
 	global      sge.Object     // the complex_values of the host global
 	Cron        Cron
 	verdicts    map[string]verdict // by a script's command
+	told        sge.Policy
+	toldText    string // from which that was read
 }
 
 // Host is an execution host.

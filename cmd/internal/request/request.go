@@ -56,12 +56,16 @@ func IsWay(name string, names loadvalue.Options) bool {
 }
 
 // On is Interpret for a host's cards. The scheduler has judged a request for a value that the site sets
-// by hand there, and it has a say only if it suits one of the cards too.
+// by hand there, and it has a say only if it suits enough of the cards too.
 func On(s *sensor.Snapshot, job Job, settings config.Settings) (Request, error) {
+	if len(settings.Report.Omit) == 0 {
+		return Interpret(job, settings, s.Offer)
+	}
+	whole, _ := Interpret(job, settings, s.Offer) // only its count matters here
 	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), func(res sge.Resource) bool {
 		var alone Request
 		isKind, err := alone.addKind(res)
-		return isKind && slices.Contains(settings.Report.Omit, res.Name) && (err != nil || len(s.Select(alone.Suits)) == 0)
+		return isKind && slices.Contains(settings.Report.Omit, res.Name) && (err != nil || len(s.Select(alone.Suits)) < max(whole.Cards, 1))
 	})
 	return Interpret(job, settings, s.Offer)
 }

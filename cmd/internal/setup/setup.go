@@ -157,7 +157,7 @@ func (r *run) stages() error {
 }
 
 func (r *run) remark(hosts []*plan.Host) {
-	for _, problem := range slices.Concat(r.Overridden(hosts), r.Site.UnreadScripts(r.Assigning(hosts)...), plan.Unfenced(hosts), r.MapAdvice(), r.CronAdvice(r.Manages())) {
+	for _, problem := range slices.Concat(r.Obstructed(hosts), r.Site.UnreadScripts(r.Assigning(hosts)...), plan.Unfenced(hosts), r.MapAdvice(), r.CronAdvice(r.Manages())) {
 		r.say(fmt.Sprintf("warning: %s", problem))
 	}
 	for _, note := range slices.Concat(r.Deferrals(hosts), r.Misfits(hosts)) {

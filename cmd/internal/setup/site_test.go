@@ -74,18 +74,29 @@ func TestBookingStaysOnTheQueues(t *testing.T) {
 		q := newQmaster(t, "t4x2")
 		q.addComplex("gpu gpu INT <= YES JOB 0 0")
 		q.addComplex("gpu_per_slot gpu_per_slot DOUBLE <= YES YES 0 0")
-		q.addQueue("low.q", "complex_values gpu=2,gpu_per_slot=2")
+		q.addQueue("low.q", "complex_values gpu=2,gpu_per_slot=2", "suspend_method /site/requeue")
 		q.addQueue("gpu.q", "complex_values gpu=2", "subordinate_list "+subordinates)
 		before := q.dump()
 		require.Contains(t, q.do(Run, assigning), "t4x2: gpu is booked on your queues")
 		require.NotRegexp(t, `(?m)^gpu=`, q.read("host/t4x2"))
-		require.Equal(t, guests, q.policy().For("t4x2").GuestsOf("gpu.q"), subordinates)
+		require.Equal(t, guests, q.policy().For("t4x2").From("gpu.q").Guests, subordinates)
 		require.Equal(t, guests == nil, strings.Contains(q.rules("gpusensor_free"), "gpu=$gpu_book_cards"), "only without guests do the queues share one count")
 		require.Equal(t, "limit queues all.q hosts t4x2 to gpu=0,gpu_per_slot=0,gpu_share=0\nlimit queues gpu.q to gpu_per_slot=0,gpu_share=0\nlimit queues low.q to gpu_share=0\n",
 			q.rules("gpusensor_closed_queues"))
 		require.Contains(t, q.doctor(), "no problem found")
 		q.settles(before)
 	}
+}
+
+func TestNoAssignmentWhereGuestsResumeBySlots(t *testing.T) {
+	q := newQmaster(t, "t4x2")
+	q.addComplex("gpu gpu INT <= YES JOB 0 0")
+	q.addQueue("low.q", "complex_values gpu=2")
+	q.addQueue("gpu.q", "complex_values gpu=2", "subordinate_list slots=2(low.q:0:sr)")
+	_, err := q.try(Run, assigning)
+	require.ErrorContains(t, err, "gpu.q suspends and resumes the jobs of low.q by their slots")
+	q.do(Run, applying)
+	require.Contains(t, q.read("host/t4x2"), "gpu.t4=4\n", "an owner may book a model that guests have booked")
 }
 
 func TestQueueLimitThatIsAddedLaterClosesNoOtherQueue(t *testing.T) {
@@ -155,6 +166,12 @@ func TestNewHostGetsItsHookFirst(t *testing.T) {
 	hook, capacity, told := strings.Index(said, "+ shepherd_cmd"), strings.Index(said, "complex_values gpu=2"), strings.LastIndex(said, "cell.json")
 	require.True(t, 0 < hook && hook < capacity && capacity < told, said)
 	require.Equal(t, []bool{false, true}, []bool{q.policy().For("t4x2").Waits, q.policy().For("new").Waits})
+
+	q.addQueue("gpu.q", "complex_values gpu=2")
+	q.write("host/new", "")
+	q.write("load/new", q.read("load/t4x2"))
+	q.do(Run, plan.Options{Apply: true, Hosts: []string{"t4x2"}})
+	require.True(t, q.policy().For("new").Waits, "a capacity from a queue is no sign that it has run GPU jobs")
 }
 
 func TestCountUnderAnotherNameStopsAssignment(t *testing.T) {

@@ -28,6 +28,13 @@ func (c Copy) String() string {
 	return fmt.Sprintf(`{"version":1,"data":%s}`+"\n", data)
 }
 
+// ParseCopy returns the zero value for a text that it cannot read, which tells a host nothing either.
+func ParseCopy(text string) Copy {
+	var file struct{ Data Copy }
+	_ = json.Unmarshal([]byte(text), &file)
+	return file.Data
+}
+
 // show runs qconf, or where that is denied returns a part of the copy.
 func (c *Cell) show(part func(*Copy) string, args ...string) (out string, copied bool, err error) {
 	if out, err = c.Run("qconf", args...); err == nil || !strings.Contains(err.Error(), "not an admin host") {

@@ -33,6 +33,8 @@ type HostPolicy struct {
 type Displacement struct {
 	Queue  string   `json:"queue"`
 	Guests []string `json:"guests"`
+	// BySlots says that guests are suspended and resumed one by one, with no regard to their cards.
+	BySlots bool `json:"by_slots,omitempty"`
 }
 
 // Policy returns the zero value for a cell that has not been set up.
@@ -61,10 +63,10 @@ func (p Policy) Omitted(h HostPolicy) []string {
 	return names
 }
 
-// GuestsOf returns the queues whose jobs give way to those of a queue.
-func (h HostPolicy) GuestsOf(queue string) []string {
+// From returns how the jobs of a queue displace others, which may be not at all.
+func (h HostPolicy) From(queue string) Displacement {
 	if at := slices.IndexFunc(h.Displaces, func(d Displacement) bool { return d.Queue == queue }); at >= 0 {
-		return h.Displaces[at].Guests
+		return h.Displaces[at]
 	}
-	return nil
+	return Displacement{}
 }

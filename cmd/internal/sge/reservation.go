@@ -31,6 +31,9 @@ func (r Reservation) On(host string) (p Placement) {
 	return p
 }
 
+// Covers reports whether it is in force at a time.
+func (r Reservation) Covers(when time.Time) bool { return !r.Start.After(when) && r.End.After(when) }
+
 // Overlaps reports whether it meets a job that starts now and runs for so long. 0 is without end.
 func (r Reservation) Overlaps(now time.Time, runTime time.Duration) bool {
 	return r.End.After(now) && (runTime == 0 || r.Start.Before(now.Add(runTime)))

@@ -33,6 +33,15 @@ func (r Resource) String() string {
 	return r.Name + "=" + r.Text
 }
 
+// JoinRequests returns the argument of -l.
+func JoinRequests(resources []Resource) string {
+	items := make([]string, len(resources))
+	for i, r := range resources {
+		items[i] = r.String()
+	}
+	return strings.Join(items, ",")
+}
+
 // PerSlot reports whether the request counts once for each slot.
 func (r Resource) PerSlot() bool { return r.Consumable == perSlot }
 

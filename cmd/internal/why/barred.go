@@ -1,6 +1,7 @@
 package why
 
 import (
+	"cmp"
 	"fmt"
 	"os/user"
 	"path"
@@ -33,7 +34,7 @@ func (c *Cell) removeBarred(job sge.Job, a ask, queues map[*host][]sge.Queue, bl
 	fitting, left := []string(nil), 0
 	for _, h := range c.hosts {
 		queues[h] = slices.DeleteFunc(queues[h], func(q sge.Queue) bool {
-			b := c.quotaBar(job, a, h, q.Name, blamed)
+			b := cmp.Or(c.forcedBar(a, h, q), c.quotaBar(job, a, h, q.Name, blamed))
 			if short := c.shortInQueue(a, q); b == nil && short != nil {
 				if fitting == nil && err == nil {
 					fitting, err = c.selectWith(job, h, func(r sge.Resource) bool { return r.Consumable != 0 })
@@ -53,6 +54,26 @@ func (c *Cell) removeBarred(job sge.Job, a ask, queues map[*host][]sge.Queue, bl
 		return nil, err
 	}
 	return last, err
+}
+
+// Closed reports whether the site's limits rule out a request everywhere, though there are cards for it.
+func (c *Cell) Closed(job sge.Job) bool {
+	v, err := c.Judge(job)
+	if err != nil || len(v.able) == 0 {
+		return false
+	}
+	queues, err := c.queuesFor(job, v.ask, v.able)
+	b, _ := c.removeBarred(job, v.ask, queues, nil)
+	return err == nil && b != nil
+}
+
+func (c *Cell) forcedBar(a ask, h *host, q sge.Queue) *bar {
+	name := c.names.Consumable
+	if c.Complexes.Column(name, sge.ColumnRequestable) != "FORCED" || slices.ContainsFunc(a.Resources, func(r sge.Resource) bool { return r.Name == name }) ||
+		h.Values.Get(name) == "" && (q.Values.Get(name) == "" || slices.Contains(h.policy.Closed, q.Name)) {
+		return nil
+	}
+	return &bar{reason: name + " is FORCED, so a job must ask for that"}
 }
 
 // shortInQueue returns a request for more than a queue has left of its own, or nil.

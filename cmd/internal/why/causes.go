@@ -165,6 +165,9 @@ func (f *causes) hold(card cluster.Card) {
 
 // shortOffer compares the request with the values by which the scheduler goes.
 func (c *Cell) shortOffer(a ask, h *host, cardsKnown bool) string {
+	if h.policy.Waits {
+		return "is new, and waits for gpusensor setup --apply"
+	}
 	if job := h.KeptFor(); job != "" && job != a.Number {
 		return "keeps its cards for job " + job
 	}
@@ -183,7 +186,7 @@ func (c *Cell) shortOffer(a ask, h *host, cardsKnown bool) string {
 			text = fmt.Sprint(have)
 		}
 		switch {
-		case c.meets(r, text, c.placements(a)[0].Slots), r.Default && text == "", h.own.Get(r.Name) != "":
+		case c.meets(r, text, c.placements(a)[0].Slots), r.Default && text == "", h.policy.Own.Get(r.Name) != "":
 		case text == "" && slices.ContainsFunc(h.Queues, func(q sge.Queue) bool { return q.Values.Get(r.Name) != "" }):
 		case text == "":
 			return "reports no " + r.Name

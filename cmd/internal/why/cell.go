@@ -6,7 +6,6 @@ package why
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -57,8 +56,8 @@ type Cell struct {
 
 type host struct {
 	*cluster.Host
-	idle *sensor.Snapshot // with every card well and free
-	own  sge.Object       // the values that the site sets by hand
+	idle   *sensor.Snapshot // with every card well and free
+	policy sge.HostPolicy
 }
 
 type output struct {
@@ -120,7 +119,7 @@ func (c *Cell) read(args ...string) error {
 	policy, _ := c.scheduler.Policy() // doctor finds a file that cannot be read
 	for i := range hosts {
 		c.shares = c.shares || hosts[i].Shares()
-		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware), policy.For(hosts[i].Name).Own})
+		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware), policy.For(hosts[i].Name)})
 	}
 	return err
 }
@@ -193,14 +192,6 @@ func (h *host) left(name string) float64 {
 	return math.Inf(1)
 }
 
-// modelNames returns the consumables for its models.
-func (h *host) modelNames() (names []string) {
-	for _, model := range slices.Sorted(maps.Keys(h.idle.Offer.ByModel)) {
-		names = append(names, "gpu."+model)
-	}
-	return names
-}
-
 func (h *host) has(model string) bool {
 	return slices.ContainsFunc(h.Hardware, func(c sensor.Card) bool { return c.Model == model })
 }
@@ -241,13 +232,15 @@ func profileOf(r sge.Resource) string {
 	return ""
 }
 
-// Text returns requests as the argument of -l.
+// Text returns requests as people would type them after -l.
 func Text(resources []sge.Resource) string {
-	items := make([]string, len(resources))
+	resources = slices.Clone(resources)
 	for i, r := range resources {
-		items[i] = r.String()
+		if r.Name == modelName {
+			resources[i].Text = asTyped(r.Text)
+		}
 	}
-	return strings.Join(items, ",")
+	return sge.JoinRequests(resources)
 }
 
 func hostNames(hosts []*host) string {

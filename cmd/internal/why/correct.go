@@ -49,6 +49,12 @@ func (c *Cell) missingCount(job sge.Job) (count sge.Resource, missing bool) {
 	}
 	if booked == 0 && namesKind && !wantsNone {
 		booked = 1
+		// A queue with no GPUs may be for jobs that only want such a host.
+		if one := c.resource(c.names.Consumable, 1); len(job.Queues) > 0 {
+			if queues, err := c.scheduler.Select(sge.Job{Queues: job.Queues, Resources: []sge.Resource{one}}); err == nil && len(queues) == 0 {
+				return count, false
+			}
+		}
 	}
 	if c.Complexes.Resource(c.names.Consumable, "").PerSlot() {
 		booked /= slots
@@ -57,6 +63,16 @@ func (c *Cell) missingCount(job sge.Job) (count sge.Resource, missing bool) {
 		}
 	}
 	return c.resource(c.names.Consumable, booked), c.names.Consumable != "" && booked > 0
+}
+
+const inList = "%s|%[1]s+*|*+%[1]s|*+%[1]s+*"
+
+// asTyped takes back what forMixedHosts has added.
+func asTyped(pattern string) string {
+	for model := range strings.SplitSeq(pattern, "|") {
+		pattern = strings.Replace(pattern, fmt.Sprintf(inList, model), model, 1)
+	}
+	return pattern
 }
 
 // forMixedHosts lets each alternative of a pattern match one of the models in a list such as a100+t4, if some host has it in one.
@@ -72,7 +88,7 @@ func (c *Cell) forMixedHosts(pattern string) string {
 			})
 		})
 		if listed && (!strings.HasPrefix(model, "*") || !strings.HasSuffix(model, "*")) {
-			alternatives[i] = fmt.Sprintf("%s|%[1]s+*|*+%[1]s|*+%[1]s+*", model)
+			alternatives[i] = fmt.Sprintf(inList, model)
 		}
 	}
 	return strings.Join(alternatives, "|")

@@ -73,7 +73,7 @@ func (c *Cell) explainJob(number string) (explanation, error) {
 	}
 	tasks := slices.DeleteFunc(slices.Clone(c.listing.Waiting), func(j sge.Job) bool { return j.Number != number })
 	if len(tasks) == 0 {
-		return explanation{lines: []string{fmt.Sprintf("job %s does not wait: it has started (gpusensor job %[1]s shows its cards)", number)}}, nil
+		return explanation{lines: []string{c.explainStarted(number)}}, nil
 	}
 	// For an array, the tasks that could start are explained before the held ones.
 	job := tasks[max(slices.IndexFunc(tasks, func(j sge.Job) bool { return !strings.ContainsAny(j.State, "hE") }), 0)].With(details)
@@ -90,6 +90,20 @@ func (c *Cell) explainJob(number string) (explanation, error) {
 		own, pointer = "waits for its advance reservation, which begins at "+reserved.Format(time.DateTime), "qrstat -ar "+job.Reservation
 	}
 	return c.explain(job, subject{"job " + number, own, pointer, details})
+}
+
+func (c *Cell) explainStarted(number string) string {
+	for _, h := range c.hosts {
+		granted := !h.PerCard() || slices.ContainsFunc(h.Cards, func(card cluster.Card) bool {
+			return slices.ContainsFunc(card.Jobs, func(job string) bool { return strings.HasPrefix(job, number+".") })
+		})
+		for _, held := range c.holders(h) {
+			if guests := h.policy.From(held.queue).Guests; held.Number == number && !granted && h.policy.Assigns && len(guests) > 0 {
+				return fmt.Sprintf("job %s has been sent to %s, and waits there for jobs of %s to leave their cards", number, h.Name, strings.Join(guests, " and "))
+			}
+		}
+	}
+	return fmt.Sprintf("job %s does not wait: it has started (gpusensor job %[1]s shows its cards)", number)
 }
 
 func (c *Cell) startOf(reservation string) time.Time {

@@ -60,7 +60,7 @@ func (c *Cell) lack(a ask) string {
 		return "no host reports a GPU"
 	}
 	for _, r := range a.Resources {
-		byHand := slices.ContainsFunc(c.hosts, func(h *host) bool { return h.own.Get(r.Name) != "" && c.suitsHost(r, h) })
+		byHand := slices.ContainsFunc(c.hosts, func(h *host) bool { return h.policy.Own.Get(r.Name) != "" && c.suitsHost(r, h) })
 		if why := c.lackOf(r, cards); why != "" && !byHand {
 			return why
 		}

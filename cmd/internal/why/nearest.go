@@ -73,8 +73,8 @@ func (c *Cell) fit(resources requests, h *host, card sensor.Card) (fitted reques
 			figure, isFigure = &cuda, true
 		}
 		switch model := c.modelOf(r); {
-		case h.own.Get(r.Name) != "" && c.suitsHost(r, h):
-		case h.own.Get(r.Name) != "", isFigure && figure == nil, !isFigure && slices.Contains(hostWide, r.Name) && !c.suitsHost(r, h):
+		case h.policy.Own.Get(r.Name) != "" && c.suitsHost(r, h):
+		case h.policy.Own.Get(r.Name) != "", isFigure && figure == nil, !isFigure && slices.Contains(hostWide, r.Name) && !c.suitsHost(r, h):
 			continue
 		case isFigure:
 			r = c.lower(r, *figure)

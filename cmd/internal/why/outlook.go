@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/sensor"
 )
@@ -230,30 +231,17 @@ func (c *Cell) reservedFrom(a ask, h *host, now *sensor.Snapshot, q sge.Queue) s
 		return ""
 	}
 	// The host keeps the reserved cards from a job that books them under another name, or by no model.
-	for _, name := range append(h.modelNames(), c.names.Consumable) {
-		reserved, by := h.ReservedOf(name, crosses)
-		if reserved == 0 {
-			continue
-		}
-		rest := *now
-		rest.Cards = slices.Clone(now.Cards)
-		for i := range rest.Cards {
-			if card := &rest.Cards[i]; reserved > 0 && card.State == sensor.Free && (name == "gpu."+card.Model || name == c.names.Consumable && !c.wants(a, h, card)) {
-				card.State, card.Room, reserved = sensor.Busy, 0, reserved-1
-			}
-		}
-		for i := range rest.Cards {
-			if card := &rest.Cards[i]; reserved > 0 && card.State == sensor.Free && name == c.names.Consumable {
-				card.State, card.Room, reserved = sensor.Busy, 0, reserved-1
-			}
-		}
-		if !c.serves(a, h, &rest) {
-			return cluster.Describe(by)
+	w, _ := c.request(c.placements(a)[0], h, now)
+	wanted := h.Wanted(now, crosses)
+	aside, rest := request.SetAside(now, wanted, w.Need), *now
+	rest.Cards = slices.Clone(now.Cards)
+	for i := range rest.Cards {
+		if card := &rest.Cards[i]; slices.Contains(aside, card.UUID) {
+			card.State, card.Room = sensor.Busy, 0
 		}
 	}
+	if len(aside) > 0 && !c.serves(a, h, &rest) {
+		return cluster.Describe(wanted[0].Reservation)
+	}
 	return ""
-}
-
-func (c *Cell) wants(a ask, h *host, card *sensor.Card) bool {
-	return slices.Contains(c.wanted(a, h), card.Index)
 }

@@ -16,7 +16,7 @@ func (c *Cell) queuesFor(job sge.Job, a ask, candidates []*host) (map[*host][]sg
 	up := candidates[max(slices.IndexFunc(candidates, func(h *host) bool { return !h.Unheard }), 0)]
 	// A queue takes no job that leaves out a FORCED complex, and only the scheduler knows which has a value that the site sets by hand.
 	decides := func(r sge.Resource) bool {
-		return c.Complexes.Column(r.Name, sge.ColumnRequestable) == "FORCED" || !slices.ContainsFunc(candidates, func(h *host) bool { return h.own.Get(r.Name) == "" })
+		return c.Complexes.Column(r.Name, sge.ColumnRequestable) == "FORCED" || !slices.ContainsFunc(candidates, func(h *host) bool { return h.policy.Own.Get(r.Name) == "" })
 	}
 	master := job
 	if len(job.MasterQueues) > 0 {

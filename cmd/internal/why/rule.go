@@ -65,7 +65,7 @@ func (c *Cell) interpret(a request.Job, offer sensor.Offer) (request.Request, er
 // request is what a host's sensor would make of a job.
 func (c *Cell) request(a request.Job, h *host, s *sensor.Snapshot) (request.Request, error) {
 	settings := config.Settings{Report: c.names, Policy: sensor.Policy{Share: c.shares}}
-	for _, v := range h.own {
+	for _, v := range h.policy.Own {
 		settings.Report.Omit = append(settings.Report.Omit, v.Name)
 	}
 	return request.On(s, a, settings)
@@ -104,8 +104,8 @@ func (c *Cell) suitsHost(r sge.Resource, h *host) bool {
 	if model := c.modelOf(r); model != "" && r.Number > 0 && !r.Default {
 		return h.has(model)
 	}
-	if h.own.Get(r.Name) != "" {
-		return slices.ContainsFunc(h.own, func(v sge.Attribute) bool { return v.Name == r.Name && c.meets(r, v.Value, 1) })
+	if h.policy.Own.Get(r.Name) != "" {
+		return slices.ContainsFunc(h.policy.Own, func(v sge.Attribute) bool { return v.Name == r.Name && c.meets(r, v.Value, 1) })
 	}
 	value := h.Values.Get(r.Name)
 	return value == "" || !slices.Contains(hostWide, r.Name) || c.meets(r, value, 1)

@@ -143,7 +143,8 @@ func TestCardWithoutMemoryOfItsOwn(t *testing.T) {
 func TestCorrections(t *testing.T) {
 	c := newCell(newNode(true, "t4"), newNode(false, "l40s", "a100"))
 	require.NoError(t, c.Read())
-	added := func(options string) string { return Text(c.Corrections(c.job(options))) }
+	added := func(options string) string { return sge.JoinRequests(c.Corrections(c.job(options))) }
+	require.Equal(t, "gpu_model=t4|L40S", Text(c.Corrections(c.job("gpu=1,gpu_model=t4|L40S"))), "people are shown what they typed")
 	for options, want := range map[string]string{
 		"gpu.t4=2,gpu.a100=1": "gpu=3", "gpu=0,gpu.t4=0.5": "gpu=0.5", "-pe smp 4 gpu.t4=2": "gpu=2",
 		"gpu=1,gpu.t4=2": "", "gpu_share=1G,gpu.t4=1": "", "gpu_per_slot=1,gpu.t4=1": "", "gpu.t4=0": "",

@@ -62,6 +62,9 @@ func TestRequestAboveAQuotaIsNeverMet(t *testing.T) {
 	c := newCell(newNode(true, "t4"))
 	c.answer("qconf -srqs", "name gpusensor_closed_for_site\nenabled TRUE\nlimit users {*} to gpu_share=0")
 	require.Contains(t, c.explained(t, "gpu_share=1G"), "never be met in this cell: the site limits gpu, so the quota gpusensor_closed_for_site/1 closes gpu_share")
+
+	c.Complexes.Rows = c.Complexes.Rows.With("gpu", "gpu gpu INT <= FORCED JOB 0 0")
+	require.Contains(t, c.explained(t, "gpu_per_slot=1"), "never be met in this cell: gpu is FORCED")
 }
 
 func TestPlaceInLineAndEarliestStart(t *testing.T) {
@@ -105,6 +108,9 @@ func TestReservationsAreCauses(t *testing.T) {
 		said := c.explained(t, request)
 		require.Equal(t, reserved, strings.Contains(said, "reserved      n1: advance reservation 4 of user2"), said)
 	}
+
+	c.answer("qrstat", strings.NewReplacer(`"gpu.a100" type="2"`, `"gpu_mem" type="40G"`).Replace(c.scheduler.(fakeScheduler).outputs["qrstat"]))
+	require.Contains(t, c.explained(t, "gpu=1,gpu.a100=1"), "advance reservation 4", "one by a figure")
 
 	c = newCell(newNode(false, "t4", "t4"))
 	c.list("", listed(1, "gpu=2", ""))

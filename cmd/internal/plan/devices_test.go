@@ -19,6 +19,14 @@ func TestWhichScriptsSetTheDevices(t *testing.T) {
 		`os.environ["CUDA_VISIBLE_DEVICES"] = card`:                             true,
 		`$ENV{CUDA_VISIBLE_DEVICES} = $card;`:                                   true,
 		"export CUDA_VISIBLE_DEVICES=1\r":                                       true,
+		`export CUDA_VISIBLE_DEVICES=${CUDA_VISIBLE_DEVICES:-0}`:                true,
+		`export CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES,1`:                   true,
+		`echo "job #$JOB_ID"; export CUDA_VISIBLE_DEVICES=1`:                    true,
+		`[[ -v CUDA_VISIBLE_DEVICES ]]`:                                         false,
+		`echo "warning: CUDA_VISIBLE_DEVICES not set"`:                          false,
+		`env | grep ^CUDA_VISIBLE_DEVICES=`:                                     false,
+		`exec env CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES" "$@"`:            false,
+		`if os.environ["CUDA_VISIBLE_DEVICES"] == "":`:                          false,
 		`# export CUDA_VISIBLE_DEVICES=0`:                                       false,
 		`exec "$@" # once set CUDA_VISIBLE_DEVICES`:                             false,
 		`logger "job $JOB_ID has $CUDA_VISIBLE_DEVICES"`:                        false,
@@ -40,7 +48,15 @@ func TestScriptIsFollowedIntoOthers(t *testing.T) {
 	rig.Write(t, dir+"/sources", "#!/bin/sh\n. \"$SGE_ROOT/pick\"\n", 0o755)
 	rig.Write(t, dir+"/runs", "#!/bin/sh\nexec "+dir+"/sources \"$@\"\n", 0o755)
 	rig.Write(t, dir+"/logs", "#!/bin/sh\nenv >>"+dir+"/pick\n"+dir+"/logs\n", 0o755)
+	rig.Write(t, dir+"/start.d/cards.sh", "export CUDA_VISIBLE_DEVICES=0\n", 0o644)
+	rig.Write(t, dir+"/beside", "#!/bin/sh\n. \"$(dirname \"$0\")/pick\"\n", 0o755)
+	rig.Write(t, dir+"/variable", "#!/bin/sh\nD="+dir+"; . ${D}/pick\n", 0o755)
+	rig.Write(t, dir+"/loops", "#!/bin/sh\nfor f in "+dir+"/start.d/*.sh; do . $f; done\n", 0o755)
 	for command, want := range map[string]verdict{
+		dir + "/beside":                       {setter: dir + "/pick"},
+		dir + "/variable":                     {setter: dir + "/pick"},
+		dir + "/loops":                        {setter: dir + "/start.d/cards.sh"},
+		"/bin/sh " + dir + "/elsewhere":       {unread: dir + "/elsewhere"},
 		"root@" + dir + "/runs $job_id":       {setter: dir + "/pick"},
 		"/bin/sh " + dir + "/pick":            {setter: dir + "/pick"},
 		"$sge_root/sources":                   {setter: dir + "/pick"},

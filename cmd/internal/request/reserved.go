@@ -1,0 +1,38 @@
+package request
+
+import (
+	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/sensor"
+	"gpusensor/sensor/alloc"
+)
+
+// Reserved is what an advance reservation wants of one host.
+type Reserved struct {
+	sge.Reservation
+	Request
+	Held []string // the UUIDs that its own jobs have
+}
+
+// NewReserved reads one for the host of the settings.
+func NewReserved(s *sensor.Snapshot, r sge.Reservation, held []string, settings config.Settings) Reserved {
+	here := r.On(settings.Report.Host)
+	// One that makes no sense to a job still keeps what has been read of it.
+	wanted, _ := On(s, Job{Resources: r.Resources, Slots: here.Slots, Remote: !here.Master, Spread: true, Parts: true}, settings)
+	return Reserved{r, wanted, held}
+}
+
+// SetAside returns the free cards and instances that some reservations have yet to take, sparing what it can for another need.
+// Reservations that follow each other use the same ones.
+func SetAside(s *sensor.Snapshot, reservations []Reserved, other alloc.Need) (uuids []string) {
+	for _, first := range reservations {
+		var units []alloc.Need
+		for _, r := range reservations {
+			if r.Covers(first.Start) {
+				units = append(units, alloc.Without(r.Units(), s, r.Held)...)
+			}
+		}
+		uuids = append(uuids, alloc.SetAside(s, units, other)...)
+	}
+	return uuids
+}
