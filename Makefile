@@ -8,13 +8,13 @@ export TOOLS ?= /var/cache/gpusensor-tools
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 # go-nvml leaves NVML's functions unbound until first use, so a compiler that defaults to -z now would break it.
 GO_LDFLAGS := -X gpusensor/cmd/internal/config.version=$(VERSION) -extldflags=-Wl,-z,lazy
-TAGS := cluster,ocs,bench,manual
+TAGS := cluster,ocs,bench,manual,site
 # The SGE_ROOT of an installed Grid Engine, for the cell tests. Without it they use Debian's.
 export GE_ROOT ?=
 OCS_TAG = $(if $(GE_ROOT),$(shell grep -qs usage_patterns '$(GE_ROOT)'/bin/*/sge_qmaster && echo ,ocs))
 FUZZ_TIME ?= 20s
 
-.PHONY: build fake demo install test test-cluster test-release lint fuzz bench bench-cell soak dist clean
+.PHONY: build fake demo install test test-cluster test-site stress test-release lint fuzz bench bench-cell soak dist clean
 
 build:
 	go build -ldflags '$(GO_LDFLAGS)' -o $(BUILD)/gpusensor ./cmd/gpusensor
@@ -33,8 +33,16 @@ test:
 	go test -race -count=1 -parallel 4 -timeout 10m ./...
 
 test-cluster:
-	scripts/install-tools.sh $(TOOLS) gridengine jobs condor monitoring
-	go test -tags cluster$(OCS_TAG) -count=1 -parallel 8 -timeout 14m ./cmd/internal/test/cell
+	scripts/install-tools.sh $(TOOLS) gridengine jobs mpich condor monitoring
+	go test -tags cluster$(OCS_TAG) -count=1 -parallel 8 -timeout 16m ./cmd/internal/test/cell
+
+test-site:
+	scripts/install-tools.sh $(TOOLS) vm
+	go test -tags site -count=1 -v -timeout 30m ./cmd/internal/test/site
+
+stress:
+	scripts/install-tools.sh $(TOOLS) gridengine
+	go test -tags cluster -count=1 -v -timeout 60m -run TestMixedLoad ./cmd/internal/test/cell -jobs 10000
 
 test-release: dist fake
 	scripts/install-tools.sh $(TOOLS) nvidia inspect

@@ -5,9 +5,10 @@
 #   monitoring  promtool, node_exporter, Nagios and cron   nvidia   NVIDIA's 470 and 535 libraries
 #   lint        golangci-lint and shellcheck  release     nfpm, and compilers for glibc 2.17
 #   inspect     rpm and qemu-user             slurm       Debian 13's Slurm, to measure against
-#   jobs        Open MPI and tcsh
+#   jobs        Open MPI and tcsh             mpich       MPICH's launcher
+#   vm          QEMU, and the image for vm.sh
 #
-# All but "release" need root on Debian 12, and "lint" and "release" need micromamba.
+# All but "release" need root on Debian 12, and "lint", "mpich" and "release" need micromamba.
 # Daemons are only unpacked, so none is started.
 set -euo pipefail
 here=$(readlink -f "$(dirname "$0")")
@@ -55,6 +56,11 @@ for tool; do
 		timeout 600 "$here/cell.sh" fetch "$tools/gridengine" >/dev/null
 		;;
 	jobs) packages openmpi-bin libopenmpi-dev tcsh ;;
+	mpich) timeout 600 micromamba create -q -y -p "$tools/mpich" -c conda-forge --no-deps mpich=5.0.2 ;;
+	vm)
+		rm -rf "$tools/vm"
+		"$here/vm.sh" build "$tools/vm"
+		;;
 	condor)
 		packages iproute2
 		# Sharing a card takes HTCondor 24.0.1, which is newer than Debian 13's.

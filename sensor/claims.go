@@ -21,7 +21,10 @@ type Claims struct {
 type Job struct {
 	ID     string
 	Groups []uint32 // the extra group ids that its processes carry
-	// Scopes and Shepherds tell the processes of a job that has no group, as under systemd.
+	// Serial tells one grant from the next of the same job. It is 0 for a job with none.
+	Serial int64
+	// These tell the processes that have no group, as under systemd or sshd.
+	Fences    []string
 	Scopes    []string
 	Shepherds []int
 	Grant     *Grant // nil if it has none
@@ -30,6 +33,7 @@ type Job struct {
 	// Survivor is a process that has outlived the job, or 0 while the job is live.
 	Survivor int
 	Info     JobInfo
+	Queue    string // the cluster queue that it runs in here, if that is known
 }
 
 // Grant is what a job was given on this host.

@@ -4,15 +4,17 @@ package sensor
 type jobIndex struct {
 	byGroup    map[uint32]*Job
 	byScope    map[string]*Job
+	byFence    map[string]*Job
 	byShepherd map[int]*Job
 }
 
 func newJobIndex(jobs []Job) jobIndex {
-	index := jobIndex{map[uint32]*Job{}, map[string]*Job{}, map[int]*Job{}}
+	index := jobIndex{map[uint32]*Job{}, map[string]*Job{}, map[string]*Job{}, map[int]*Job{}}
 	for i := range jobs {
 		job := &jobs[i]
 		enter(index.byGroup, job.Groups, job)
 		enter(index.byScope, job.Scopes, job)
+		enter(index.byFence, job.Fences, job)
 		enter(index.byShepherd, job.Shepherds, job)
 	}
 	return index
@@ -28,13 +30,17 @@ func enter[K comparable](index map[K]*Job, keys []K, job *Job) {
 }
 
 func (index jobIndex) owner(p *Process) *Job {
-	for _, gid := range p.Groups {
-		if job := index.byGroup[gid]; job != nil {
-			return job
-		}
+	// These two come first, since a group may have been given out again.
+	if job := index.byFence[p.Fence]; job != nil {
+		return job
 	}
 	for _, pid := range p.Parents {
 		if job := index.byShepherd[pid]; job != nil {
+			return job
+		}
+	}
+	for _, gid := range p.Groups {
+		if job := index.byGroup[gid]; job != nil {
 			return job
 		}
 	}

@@ -152,6 +152,7 @@ type Process struct {
 	UID      *int     `json:",omitempty"`
 	Groups   []uint32 `json:",omitempty"`
 	Scope    string   `json:",omitempty"` // systemd's, as SLICE/SCOPE
+	Fence    string   `json:",omitempty"` // the name of its cgroup, if that is gpusensor's
 	Parents  []int    `json:",omitempty"` // its ancestors, the nearest first
 	Job      string   `json:",omitempty"` // set by Decide, or by the reader where ancestry tells it
 	Ignored  bool     `json:",omitempty"` // set by Decide

@@ -38,7 +38,7 @@ func TestCommandsUseTheRunningSensor(t *testing.T) {
 	require.Contains(t, h.Try("check").Stdout, "(probe)", "the snapshot of a sensor that has ended")
 }
 
-func TestEnvIsSilentOutsideAJobAndBesideAFrozenSensor(t *testing.T) {
+func TestEnvIsSilentOutsideAJobAndNeedsNoAnswerFromTheSensor(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "t4x2", quick).Schedule()
 	require.Equal(t, rig.Result{}, h.Try("env"))
@@ -47,10 +47,10 @@ func TestEnvIsSilentOutsideAJobAndBesideAFrozenSensor(t *testing.T) {
 	require.Equal(t, rig.Result{}, h.Try("env"))
 
 	rig.Write(t, h.Path("active_jobs/7.1/pid"), fmt.Sprint(os.Getpid()), 0o644)
-	rig.Write(t, h.Path("active_jobs/7.1/gpusensor.grant"), `{"version":1,"data":{"devices":["GPU-1"]}}`, 0o644)
+	rig.Write(t, h.Path("active_jobs/7.1/gpusensor.grant"), fmt.Sprintf(`{"version":1,"data":{"devices":["GPU-1"],"shepherd":{"pid":%d}}}`, os.Getpid()), 0o644)
 	rig.AwaitText(t, "setenv CUDA_VISIBLE_DEVICES 'GPU-1';\n", func() string { return h.Run("env", "--csh") })
 	require.NoError(t, s.Cmd.Process.Signal(syscall.SIGSTOP))
-	require.Equal(t, rig.Result{}, h.Try("env"), "it gives up before it would turn to the stored snapshot")
+	rig.AwaitText(t, "export CUDA_VISIBLE_DEVICES='GPU-1'\n", func() string { return h.Run("env") })
 }
 
 func TestStaleSnapshotIsNotUsed(t *testing.T) {

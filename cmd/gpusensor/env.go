@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/safefs"
 	"gpusensor/cmd/internal/shepherd"
+	"gpusensor/cmd/internal/state"
 )
 
 // envTime leaves a login, with the binary's start, under a second.
@@ -27,7 +29,7 @@ func (a *app) envCommand() *cobra.Command {
 
     eval "$(gpusensor env)"
 
-It finds the job by the caller's ancestors or groups. Outside a job, or if that takes too long, it prints nothing and exits 0.`,
+It finds the job by the caller's ancestors, fence or groups. Outside a job, or if that takes too long, it prints nothing and exits 0.`,
 		Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			line := "export %s='%s'\n"
@@ -45,12 +47,35 @@ It finds the job by the caller's ancestors or groups. Outside a job, or if that 
 	return cmd
 }
 
+// lastPublished prefers the stored snapshot, which takes no answer from the sensor. Even broken settings may lead to it.
+func (a *app) lastPublished() (*state.Published, config.Settings) {
+	src := a.source()
+	settings, _ := src.Load()
+	latest := state.Latest(settings.Run())
+	if latest == nil {
+		h, _ := a.host()
+		return h.Latest, h.Settings
+	}
+	if src.Path == "" && latest.Settings != settings.Path && !latest.Condor {
+		settings, _ = config.Source{Path: latest.Settings, Host: latest.Host, Common: latest.Common}.Load()
+	}
+	return latest, settings
+}
+
+func (a *app) session() *shepherd.Session {
+	latest, _ := a.lastPublished()
+	if latest == nil || latest.Spool == "" {
+		return nil
+	}
+	return shepherd.FindSession(safefs.Dir{Path: latest.Spool, Trust: safefs.Trust{Common: latest.Common}})
+}
+
 func (a *app) sessionVariables() []string {
 	found := make(chan []string, 1)
 	go func() {
 		defer close(found)
-		if h, _ := a.host(); h.Spool != "" { // even broken settings may lead to the sensor
-			found <- shepherd.SessionVariables(safefs.Dir{Path: h.Spool, Trust: safefs.Trust{Common: h.Common}})
+		if session := a.session(); session != nil {
+			found <- session.Variables()
 		}
 	}()
 	select {

@@ -12,6 +12,7 @@ import (
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/local"
+	"gpusensor/cmd/internal/meter"
 	"gpusensor/cmd/internal/shepherd"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format"
@@ -52,7 +53,13 @@ func main() {
 		worker.Main()
 		return
 	}
-	syscall.Umask(0o022) // what is stored must be readable by all, and writable by its owner alone
+	if len(os.Args) < 2 || os.Args[1] != "exec" { // whose command keeps the user's
+		syscall.Umask(0o022) // what is stored must be readable by all, and writable by its owner alone
+	}
+	if len(os.Args) == 2 && os.Args[1] == meter.Argument {
+		meter.Main()
+		return
+	}
 	a := &app{}
 	cmd, err := a.root().ExecuteC()
 	os.Exit(a.finish(cmd, err))
@@ -80,7 +87,7 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.historyCommand(),
 		a.setupCommand(), a.doctorCommand(), a.manageCommand(), a.clusterCommand(), a.whyCommand(),
-		a.envCommand(), a.jsvCommand(), a.shepherdCommand(), a.condorCommand())
+		a.envCommand(), a.execCommand(), a.adoptCommand(), a.jsvCommand(), a.shepherdCommand(), a.condorCommand())
 	return root
 }
 

@@ -14,13 +14,13 @@ const qmasterAway = "echo commlib error >&2; exit 1"
 
 // qhost stands in for the cell's, and runs a script that the test can change.
 func qhost(t *testing.T, h *rig.Host, script string) {
-	rig.Write(t, h.Path("bin/qhost"), "#!/bin/sh\n"+script+"\n", 0o755)
+	rig.Write(t, h.Path("sge/bin/qhost"), "#!/bin/sh\n"+script+"\n", 0o755)
 }
 
 func startInCell(t *testing.T, h *rig.Host) *rig.Sensor {
 	rig.Write(t, h.Path("sge/default/common/act_qmaster"), "master\n", 0o644)
 	cmd := h.Command()
-	cmd.Env = append(cmd.Env, "SGE_ROOT="+h.Path("sge"), "PATH="+h.Path("bin")+":/usr/bin:/bin")
+	cmd.Env = append(cmd.Env, "SGE_ROOT="+h.Path("sge"), "PATH="+h.Path("sge/bin")+":/usr/bin:/bin")
 	return rig.Start(t, cmd)
 }
 

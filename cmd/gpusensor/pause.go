@@ -16,6 +16,9 @@ import (
 // releaseMargin is added to the interval, within which a sensor notices a pause.
 const releaseMargin = 2 * time.Second
 
+// usersTime is ample for a user's show to end. Any user can pretend to hold the driver, so none can make a pause fail.
+const usersTime = 3 * time.Second
+
 func (a *app) pauseCommand() *cobra.Command {
 	length := duration(30 * time.Minute)
 	cmd := &cobra.Command{
@@ -42,9 +45,14 @@ func (a *app) pauseCommand() *cobra.Command {
 			ctx, cancel := context.WithTimeout(context.Background(), wait)
 			defer cancel()
 			if err := state.AwaitRelease(ctx, h.Run()); errors.Is(err, context.DeadlineExceeded) {
-				return fmt.Errorf("the pause has begun, but after %v a process still holds the driver, probably stuck in it (fuser -v %s names it)", wait, h.RunDir)
+				return fmt.Errorf("the pause has begun, but after %v a process still holds the driver, probably stuck in it (fuser -v %s names it)", wait, h.Run().Join(state.HoldFile))
 			} else if err != nil {
 				return err
+			}
+			users, stop := context.WithTimeout(context.Background(), usersTime)
+			defer stop()
+			if state.AwaitUsers(users, h.Run()) != nil {
+				warn(fmt.Sprintf("a process of an ordinary user has locked %s, and may still be reading the driver (fuser -v %[1]s names it)", h.RunDir))
 			}
 			fmt.Printf("paused until %s or \"gpusensor resume\": the driver is released and no GPU is offered\n", until.Format(time.RFC3339))
 			return nil

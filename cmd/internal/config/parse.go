@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -37,6 +38,9 @@ func (s *Settings) apply(data []byte, name string) error {
 	var mistake error
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
 		mistake = fmt.Errorf("%s: the file is not UTF-8 text: save it as UTF-8", name)
+	}
+	if err := checkSize(data); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	mistake = cmp.Or(mistake, checkSyntax(data, name))
 
@@ -70,6 +74,41 @@ func (s *Settings) apply(data []byte, name string) error {
 		}
 	}
 	return mistake
+}
+
+// The parser's time and memory grow with the square of these.
+const (
+	mostKeys  = 20_000
+	mostDepth = 100
+)
+
+// textAndComments matches what the structure of a file does not depend on.
+var textAndComments = regexp.MustCompile(`(?s)""".*?"""|'''.*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\n]*`)
+
+// checkSize refuses a file with far more structure than any settings have.
+func checkSize(data []byte) error {
+	keys, brackets, parts := 0, 0, 0
+	for _, b := range textAndComments.ReplaceAll(data, nil) {
+		switch b {
+		case '[', '{':
+			keys, brackets = keys+1, brackets+1
+		case ']', '}':
+			brackets = max(brackets-1, 0)
+		case '.':
+			keys, parts = keys+1, parts+1
+		case '=':
+			keys++
+		case '\n', ',':
+			parts = 0
+		}
+		if brackets+parts > mostDepth {
+			return fmt.Errorf("its tables or lists are nested deeper than the limit of %d", mostDepth)
+		}
+	}
+	if keys > mostKeys {
+		return fmt.Errorf("it has more than the limit of %d keys, tables and lists", mostKeys)
+	}
+	return nil
 }
 
 func checkSyntax(data []byte, name string) error {

@@ -42,6 +42,9 @@ func (l *loop) handleJob(call control.Call) {
 	switch {
 	case err != nil || l.origin.Spool == "":
 		call.Answer(failure(cmp.Or(err, errors.New("this sensor is not execd's"))))
+	case call.Job.Joins:
+		_, _ = l.jobs.reader.Jobs(l.spool()) // which notes the task; the next reading reports any error
+		call.Answer(control.Reply{})
 	case call.Job.Trouble != "":
 		l.jobs.refused++
 		l.noteTrouble(call.Job.Trouble)

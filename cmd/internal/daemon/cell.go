@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ type qmaster interface {
 	host(config.Settings) (sge.HostStatus, error)
 	configuration(config.Settings) (sge.Complexes, sge.Object, error)
 	job(spool.Task, spool.GPUNames, config.Settings) (request.Job, error)
+	// runHere returns when a job's run with slots on this host began, or "" if it has none. That is taken for sure if it is known already.
+	runHere(task spool.Task, known string, s config.Settings) (start string, err error)
 	// hostReservations returns the host's, and if it has any, its queues' h_rt.
 	hostReservations(sge.Complexes, config.Settings) ([]sge.Reservation, map[string]time.Duration, error)
 }
@@ -34,7 +37,7 @@ type qmaster interface {
 type commands struct{ common string }
 
 func (c commands) cell(s config.Settings) *sge.Cell {
-	return &sge.Cell{Common: c.common, Timeout: s.Timeout}
+	return &sge.Cell{Common: c.common, Timeout: s.Timeout, OutputLimit: sge.HostOutputLimit}
 }
 
 func (c commands) host(s config.Settings) (sge.HostStatus, error) {
@@ -47,6 +50,32 @@ func (c commands) configuration(s config.Settings) (sge.Complexes, sge.Object, e
 
 func (c commands) job(task spool.Task, names spool.GPUNames, s config.Settings) (request.Job, error) {
 	return request.Read(*c.cell(s), task, names, s)
+}
+
+func (c commands) runHere(task spool.Task, known string, s config.Settings) (string, error) {
+	details, err := c.cell(s).Run("qstat", "-j", task.Number(), "-xml")
+	if err == nil {
+		_, err = sge.ParseHardRequests(details)
+	}
+	start := sge.ParseRunStart(details, task.Index())
+	switch {
+	case errors.Is(err, sge.ErrUnknownJob):
+		return "", nil
+	case err != nil:
+		return known, err
+	case start == "" || start == known:
+		return start, nil
+	}
+	here, err := c.cell(s).Listing(sge.Complexes{}, "-f", "-q", "*@"+s.Report.Host, "-s", "rs", "-u", sge.ParseJobInfo(details).Owner)
+	switch {
+	case err == nil && here.Queues == 0:
+		return known, errors.New("qstat lists no queue of this host")
+	case err != nil:
+		return known, err
+	case slices.ContainsFunc(here.Running, func(j sge.Job) bool { return j.Number+"."+cmp.Or(j.Tasks, "1") == task.Name }):
+		return start, nil
+	}
+	return "", nil
 }
 
 func (c commands) hostReservations(complexes sge.Complexes, s config.Settings) ([]sge.Reservation, map[string]time.Duration, error) {
@@ -127,6 +156,7 @@ func (l *loop) followLaunchers() {
 	}
 	l.cell.launchers = sge.Shepherds(l.origin.Common)
 	l.fences.follow(l.settings.Fence && (l.snapshot == nil || l.hasCards()), len(l.cell.launchers) > 0, l.origin.Common, l.now())
+	l.log.trouble("cannot tell the launcher of jobs about the fence", spool.SaveFence(l.spool(), l.fences.closed))
 	l.saveNames()
 }
 

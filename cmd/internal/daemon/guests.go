@@ -13,9 +13,11 @@ import (
 // suspendedTime tells a guest that stays suspended from one that is on its way out.
 const suspendedTime = 30 * time.Second
 
-// runsIn returns a test for the jobs of some queues.
+// runsIn returns a test for the jobs of some queues. It goes by the reading, since a job may have left the spool since.
 func (l *loop) runsIn(queues []string) func(job string) bool {
-	return func(job string) bool { return slices.Contains(queues, spool.Task{Spool: l.spool(), Name: job}.Queue()) }
+	return func(job string) bool {
+		return l.claims != nil && slices.ContainsFunc(l.claims.Jobs, func(j sensor.Job) bool { return j.ID == job && slices.Contains(queues, j.Queue) })
+	}
 }
 
 // forOwners returns the snapshot with an offer that counts the guests' cards, so that the scheduler sends owners to them.

@@ -21,12 +21,15 @@ type jobs struct {
 	look     <-chan time.Time  // nil unless the directories have changed
 	remote   chan control.Call // for the parallel jobs whose script runs on another host
 
+	checks  map[int64]*setAsideCheck // by the grant's serial
 	waiting []admission
 	retry   <-chan time.Time
 	refused int // since the sensor began
 }
 
-func newJobs() jobs { return jobs{watcher: spool.NewWatcher(), remote: make(chan control.Call)} }
+func newJobs() jobs {
+	return jobs{reader: spool.Reader{Releases: true}, watcher: spool.NewWatcher(), remote: make(chan control.Call)}
+}
 
 func (j *jobs) lookSoon() {
 	if j.look == nil {
@@ -43,6 +46,9 @@ func (l *loop) lookAtJobs() {
 	remote, left := l.jobs.arrivals.Look(l.spool())
 	if slices.ContainsFunc(l.jobs.reader.Holdings(), func(h state.Holding) bool { return slices.Contains(left, h.Job) }) {
 		l.askForReading()
+	}
+	if l.inCell() {
+		l.checkSetAside()
 	}
 	for _, task := range remote {
 		if l.assigns() {

@@ -176,7 +176,6 @@ func (l *loop) tick() {
 	}
 	if l.view != nil && l.now().After(l.view.published.Expires) { // replies already say hung; this logs it
 		l.decide(overdue(l.settings, l.reading.Bus, l.now()))
-		l.meter()
 		l.publish()
 		l.save()
 	}
@@ -214,7 +213,8 @@ func (l *loop) askForReading() {
 func (l *loop) handleReading(result worker.Result) {
 	// Decided first even if it is too old to report, so that its Xids are latched.
 	l.decide(result.Reading)
-	if l.now().Sub(result.Time) > l.settings.Interval+l.settings.Timeout {
+	late := l.now().Sub(result.Time) > l.settings.Interval+l.settings.Timeout
+	if late {
 		l.decide(overdue(l.settings, result.Bus, l.now()))
 	}
 	if l.drains.fetched != nil && l.snapshot.Driver.Status != sensor.Starting {
@@ -230,7 +230,10 @@ func (l *loop) handleReading(result worker.Result) {
 		return status != sensor.Starting && (status != sensor.OK || !result.Brief && !result.Asked.Before(call.Arrived))
 	}
 	answers := append(l.carryOut(settles), l.admit(settles)...)
-	l.meter()
+	// The supervisor reports a driver that hangs. If the loop has been held up, as by a file server, that says nothing of the cards.
+	if !late {
+		l.meter()
+	}
 	l.publish() // before the answers, so that a client who has one sees it in the report too
 	for _, a := range answers {
 		a.call.Answer(a.reply)
@@ -247,6 +250,9 @@ func (l *loop) decide(r sensor.Reading) {
 		claims = local.Claims(l.settings, l.origin.Spool, &l.latches, &l.jobs.reader)
 		if claims.Unreadable == "" {
 			l.claims = &claims
+			if l.origin.Spool != "" {
+				l.endLogins(claims.Jobs)
+			}
 		}
 		claims.Orders = l.drains.orders
 		l.markEarlier(claims.Jobs)

@@ -3,7 +3,9 @@ package daemon
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,11 +35,12 @@ type node struct {
 	devices sensor.Reading
 	asked   bool // for a reading
 
-	fixed  sge.Object // the host's complex_values
-	away   error      // qmaster's answer to all
-	remote request.Job
-	booked []sge.Reservation
-	calls  int // of qmaster
+	fixed    sge.Object // the host's complex_values
+	away     error      // qmaster's answer to all
+	remote   request.Job
+	booked   []sge.Reservation
+	runStart string
+	calls    int // of qmaster
 
 	queue string // of the jobs that arrive
 }
@@ -81,6 +84,10 @@ func (n *node) hostReservations(sge.Complexes, config.Settings) ([]sge.Reservati
 	return n.booked, map[string]time.Duration{"short.q": time.Hour}, n.away
 }
 
+func (n *node) runHere(spool.Task, string, config.Settings) (string, error) {
+	return n.runStart, n.away
+}
+
 // tell writes what setup would.
 func (n *node) tell(p sge.Policy) {
 	rig.Write(n.t, n.origin.Common+"/"+sge.CopyFile, sge.Copy{Policy: p}.String(), 0o644)
@@ -89,8 +96,11 @@ func (n *node) tell(p sge.Policy) {
 
 // settle answers all that the loop has asked for.
 func (n *node) settle() {
-	for n.asked || n.cell.asking || n.reservations.asking || n.earlier.asking() {
-		if n.reservations.asking || n.earlier.asking() {
+	inBackground := func() bool {
+		return n.reservations.asking || n.earlier.asking() || slices.ContainsFunc(slices.Collect(maps.Values(n.jobs.checks)), func(c *setAsideCheck) bool { return c.asking })
+	}
+	for n.asked || n.cell.asking || inBackground() {
+		if inBackground() {
 			(<-n.replies)()
 			n.asked = true
 			continue

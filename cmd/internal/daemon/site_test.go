@@ -2,17 +2,24 @@ package daemon
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/control"
+	"gpusensor/cmd/internal/meter"
 	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/sge/spool"
 	"gpusensor/cmd/internal/test/rig"
+	"gpusensor/cmd/internal/worker"
 	"gpusensor/sensor"
 	"gpusensor/sensor/sensortest"
 )
@@ -205,4 +212,50 @@ func TestReservationKeepsItsCards(t *testing.T) {
 	n.pass(interval)
 	require.True(t, (<-own).Granted)
 	require.Equal(t, "1", n.mustStart(2, "gpu=1,gpu_mem=40g"), "the first has taken one of its two, and the second comes after it")
+}
+
+func TestCardsThatWereSetAsideComeFreeOnQmastersWord(t *testing.T) {
+	n := toldNode(t, sge.HostPolicy{}, "t4", "t4")
+	require.NoError(t, os.MkdirAll(n.task(1).Path(), 0o755))
+	require.NoError(t, n.task(1).Grant(spool.Grant{Grant: sensor.Grant{Devices: []string{"0"}}}))
+	for _, c := range []struct {
+		start string
+		away  error
+		free  string
+	}{{"100", nil, "1"}, {"", errors.New("away"), "1"}, {"", nil, "2"}} {
+		n.runStart, n.away = c.start, c.away
+		n.pass(time.Minute)
+		n.reports("gpu_free:" + c.free)
+	}
+}
+
+func TestStalledLoopIsNoFailureOfTheCards(t *testing.T) {
+	n := newNode(t, "", sensortest.Reading("t4"))
+	records := n.settings.State().Join("records")
+	require.NoError(t, os.MkdirAll(records, 0o755))
+	rig.Write(t, n.settings.Path, strings.Replace(rig.Read(n.settings.Path), "'off'", "'"+records+"'", 1), 0o644)
+	n.follower = config.Follower{Source: n.follower.Source}
+	n.loadSettings()
+	n.pass(time.Minute)
+	stale := n.devices
+	n.clock = n.clock.Add(5 * time.Minute) // as on a spool whose server is away
+	n.tick()
+	n.handleReading(worker.Result{Reading: stale})
+	n.reports("gpu_status:hung")
+	n.pass(interval)
+	n.devices.Devices[0].Health.RemapFailed = true
+	n.pass(interval)
+	events := rig.AwaitText(t, "remapping", func() string {
+		files, _ := filepath.Glob(records + "/n/*")
+		return rig.Read(strings.Join(files, ""))
+	})
+	require.Equal(t, 1, strings.Count(events, "\n"), events)
+}
+
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == meter.Argument {
+		meter.Main()
+		return
+	}
+	m.Run()
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/prometheus/procfs"
 )
@@ -18,9 +19,27 @@ type cgroup struct {
 	v1  bool
 }
 
-// ownCgroup prefers version 1, since a host that mounts both uses that one for devices.
+// known spares a sensor the reading of the mounts at each interval.
+var known atomic.Pointer[cgroup]
+
 func ownCgroup() (cgroup, error) {
-	self, err := procfs.NewProc(os.Getpid())
+	if own := known.Load(); own != nil {
+		return *own, nil
+	}
+	return findOwnCgroup()
+}
+
+func findOwnCgroup() (cgroup, error) {
+	own, err := cgroupOf(os.Getpid())
+	if known.Store(nil); err == nil {
+		known.Store(&own)
+	}
+	return own, err
+}
+
+// cgroupOf prefers version 1, since a host that mounts both uses that one for devices.
+func cgroupOf(pid int) (cgroup, error) {
+	self, err := procfs.NewProc(pid)
 	if err != nil {
 		return cgroup{}, err
 	}

@@ -9,15 +9,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
 	"gpusensor/cmd/internal/proc"
+	"gpusensor/cmd/internal/sge/spool"
 )
-
-// A fence is named after the process that it was raised around.
-const prefix = "gpusensor-"
 
 // Raise puts a process, and so all that it starts, where only the openings can be opened.
 // root is where proc/driver is found. It needs root's rights.
@@ -34,11 +31,11 @@ func Raise(pid int, openings []Opening, root string) error {
 }
 
 func build(pid int, denied []device) (dir string, err error) {
-	own, err := ownCgroup()
+	own, err := findOwnCgroup()
 	if err != nil {
 		return "", err
 	}
-	dir = filepath.Join(own.dir, prefix+strconv.Itoa(pid))
+	dir = filepath.Join(own.dir, spool.FenceName(pid))
 	_ = os.Remove(dir) // that of an earlier process with this id; if it is still in use, Mkdir fails
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return "", err
@@ -57,15 +54,15 @@ func Check(common string) error {
 	return err
 }
 
-// Sweep removes the fences that no process is in, and returns how many are left.
-func Sweep() (left int) {
+// Sweep removes the jobs' fences that no process is in, and returns how many are left.
+func Sweep(keepClosed bool) (left int) {
 	own, _ := ownCgroup() // a host without cgroups has no fences to remove
 	entries, _ := os.ReadDir(own.dir)
-	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), prefix) })
 	for _, entry := range entries {
 		// A live process may be about to enter its fence. The kernel refuses to remove one that is in use.
-		pid, err := strconv.Atoi(strings.TrimPrefix(entry.Name(), prefix))
-		if err == nil && (proc.Exists(pid) || os.Remove(filepath.Join(own.dir, entry.Name())) != nil) {
+		name, ours := strings.CutPrefix(entry.Name(), proc.FencePrefix)
+		pid, err := strconv.Atoi(name)
+		if ours && (err == nil || entry.Name() == closedName && !keepClosed) && (proc.Exists(pid) || os.Remove(filepath.Join(own.dir, entry.Name())) != nil) {
 			left++
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"io"
 	"math"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -41,11 +43,46 @@ func newLine[T records.Record | records.Event](when time.Time, suffix string, co
 }
 
 // backlog is the file in state_dir whose lines wait for records_dir. It exists only while some do.
-type backlog struct{ mu sync.Mutex }
+type backlog struct {
+	mu sync.Mutex
+	// unsaved are those that the file has not taken. gone counts all that have left this list.
+	unsaved []line
+	gone    int
+}
 
-func (b *backlog) add(dir safefs.Dir, lines []line) error {
+// keep takes lines into memory, and returns how many it has had to drop.
+func (b *backlog) keep(lines []line) (dropped int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	room := len(lines)
+	if len(b.unsaved) > 0 {
+		room = min(room, max(mostUnsaved-len(b.unsaved), 0))
+	}
+	b.unsaved = append(b.unsaved, lines[:room]...)
+	return len(lines) - room
+}
+
+func (b *backlog) inMemory() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.unsaved)
+}
+
+// flush moves them on to the file.
+func (b *backlog) flush(dir safefs.Dir) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.unsaved) == 0 {
+		return nil
+	}
+	err := b.add(dir, b.unsaved)
+	if err == nil {
+		b.unsaved, b.gone = nil, b.gone+len(b.unsaved)
+	}
+	return err
+}
+
+func (b *backlog) add(dir safefs.Dir, lines []line) error {
 	if _, err := os.Lstat(dir.Join(backlogFile)); safefs.Absent(err) {
 		if err := dir.ReplaceDurably(backlogFile, fmt.Appendf(nil, backlogHeader, 0), 0o644); err != nil {
 			return err
@@ -58,17 +95,32 @@ func (b *backlog) add(dir safefs.Dir, lines []line) error {
 	return records.Append(dir, backlogFile, texts...)
 }
 
-// batch is a run of lines for one file.
+// batch is some lines, from the file or else from memory.
 type batch struct {
-	name  string
-	lines [][]byte
-	end   int64 // in the backlog
+	lines []line
+	end   int64 // in the file
+	gone  int   // what backlog.gone is to be after them
 }
 
-// next returns the first lines that have not been copied. If there are none, it removes the file.
+// next returns the first lines that have not been copied. Those in memory come first, since a restart would lose them.
 func (b *backlog) next(dir safefs.Dir) (next batch, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for size := 0; size < batchSize && len(next.lines) < len(b.unsaved); size += len(next.lines[len(next.lines)-1].Text) {
+		next.lines = append(next.lines, b.unsaved[len(next.lines)])
+	}
+	if len(next.lines) > 0 {
+		next.gone = b.gone + len(next.lines)
+		return next, nil
+	}
+	return nextInFile(dir)
+}
+
+// monthFile matches the names that a line can be for.
+var monthFile = regexp.MustCompile(`^[0-9]{4}-[0-9]{2}[\w.-]*$`)
+
+// nextInFile removes the file if all of it has been copied.
+func nextInFile(dir safefs.Dir) (next batch, err error) {
 	f, err := dir.OpenFile(backlogFile, os.O_RDONLY, 0)
 	if safefs.Absent(err) {
 		return next, nil
@@ -76,10 +128,12 @@ func (b *backlog) next(dir safefs.Dir) (next batch, err error) {
 		return next, err
 	}
 	defer f.Close()
-	if _, err := fmt.Fscanf(f, "version 1 copied %d\n", &next.end); err != nil {
-		return next, fmt.Errorf("%s is damaged, or from a newer gpusensor", dir.Join(backlogFile))
+	// With a damaged header all is copied anew.
+	var version int
+	if _, _ = fmt.Fscanf(f, "version %d copied %d\n", &version, &next.end); version > 1 {
+		return next, fmt.Errorf("%s is from a newer gpusensor", dir.Join(backlogFile))
 	}
-	reader := bufio.NewReader(io.NewSectionReader(f, next.end, math.MaxInt32))
+	reader := bufio.NewReader(io.NewSectionReader(f, next.end, math.MaxInt64/2))
 	for size := 0; size < batchSize; {
 		text, err := reader.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {
@@ -88,11 +142,8 @@ func (b *backlog) next(dir safefs.Dir) (next batch, err error) {
 			return next, err
 		}
 		name, content, _ := bytes.Cut(text, []byte(" "))
-		if json.Valid(content) { // unlike the header, or half a line from before a crash
-			if len(next.lines) > 0 && string(name) != next.name {
-				break
-			}
-			next.name, next.lines, size = string(name), append(next.lines, content), size+len(text)
+		if json.Valid(content) && monthFile.Match(name) { // unlike the header, or half a line from before a crash
+			next.lines, size = append(next.lines, line{string(name), string(content)}), size+len(text)
 		}
 		next.end += int64(len(text))
 	}
@@ -102,16 +153,23 @@ func (b *backlog) next(dir safefs.Dir) (next batch, err error) {
 	return next, nil
 }
 
-func (b *backlog) markCopied(dir safefs.Dir, end int64) error {
+func (b *backlog) markCopied(dir safefs.Dir, copied batch) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if copied.end == 0 {
+		n := max(copied.gone-b.gone, 0) // they may have gone to the file meanwhile
+		b.unsaved, b.gone = b.unsaved[n:], b.gone+n
+		return nil
+	}
 	f, err := dir.OpenFile(backlogFile, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(f, backlogHeader, end)
+	_, err = fmt.Fprintf(f, backlogHeader, copied.end)
 	return errors.Join(err, f.Sync(), f.Close())
 }
 
-// migrate takes over an outbox, the earlier format, in which each line was a file.
+// migrate takes over an outbox, the earlier format, in which each line was a file. One that cannot be read stays there.
 func (b *backlog) migrate(dir safefs.Dir) error {
 	const outbox = "outbox"
 	files, err := dir.List(outbox)
@@ -119,19 +177,25 @@ func (b *backlog) migrate(dir safefs.Dir) error {
 		return nil
 	}
 	for _, f := range files {
-		name := outbox + "/" + f.Name()
-		if !strings.HasPrefix(f.Name(), ".") {
-			var text []byte
-			if text, err = dir.Read(name, records.LongestLine); err == nil {
-				err = b.add(dir, []line{{f.Name(), string(text)}})
-			}
-		}
+		err = errors.Join(err, b.takeOver(dir, outbox+"/"+f.Name()))
+	}
+	if err != nil {
+		return err
+	}
+	return dir.Remove(outbox)
+}
+
+func (b *backlog) takeOver(dir safefs.Dir, name string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !strings.HasPrefix(filepath.Base(name), ".") {
+		text, err := dir.Read(name, records.LongestLine)
 		if err == nil {
-			err = dir.Remove(name)
+			err = b.add(dir, []line{{filepath.Base(name), strings.TrimSuffix(string(text), "\n") + "\n"}})
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return errors.Join(err, dir.Remove(outbox))
+	return dir.Remove(name)
 }

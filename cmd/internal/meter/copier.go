@@ -14,6 +14,9 @@ import (
 // refreshIntervals is how often the running jobs' figures are brought up to date. A job's start or end does that at once.
 const refreshIntervals = 6
 
+// idleIntervals is how often a host with no job sees whether records_dir still answers.
+const idleIntervals = 60
+
 // copyRequest is the host's latest word. What an earlier one left undone is still in the backlog.
 type copyRequest struct {
 	settings config.Settings
@@ -21,33 +24,39 @@ type copyRequest struct {
 	newLines bool
 }
 
-// copier alone touches records_dir, so it alone hangs when that does.
+// copier alone waits for records_dir.
 type copier struct {
 	requests chan copyRequest
+	done     chan struct{}
 	backlog  backlog
 	due      atomic.Pointer[time.Time] // by when the copy under way should be done
 	outcome  atomic.Pointer[string]    // of the last one
 }
 
 func startCopier() *copier {
-	c := &copier{requests: make(chan copyRequest, 1)}
+	c := &copier{requests: make(chan copyRequest, 1), done: make(chan struct{})}
 	go func() {
+		defer close(c.done)
 		var last []run
 		var done time.Time
+		var dir safefs.Dir
 		for req := range c.requests {
 			sameJobs := slices.EqualFunc(req.runs, last, func(a, b run) bool { return a.Job == b.Job })
-			upToDate := sameJobs && !req.newLines && c.status() == Arriving && time.Since(done) < refreshIntervals*req.settings.Interval
+			pause := refreshIntervals * req.settings.Interval
+			if len(req.runs) == 0 {
+				pause = idleIntervals * req.settings.Interval
+			}
+			upToDate := sameJobs && !req.newLines && c.status() == Arriving && time.Since(done) < pause && req.settings.Records() == dir
 			if req.settings.Records().Path == "" || upToDate {
 				continue
 			}
-			c.due.Store(new(time.Now().Add(req.settings.Timeout)))
 			outcome := Arriving
 			if err := c.copy(req); err != nil {
 				outcome = err.Error()
 			}
 			c.outcome.Store(&outcome)
 			c.due.Store(nil)
-			last, done = req.runs, time.Now()
+			last, done, dir = req.runs, time.Now(), req.settings.Records()
 		}
 	}()
 	return c
@@ -70,39 +79,30 @@ func (c *copier) status() string {
 	return *cmp.Or(c.outcome.Load(), new(string))
 }
 
-// copy never makes records_dir itself, which may be a share that is not mounted.
+// copy sends the running jobs along with the last lines, which is usually all in one delivery.
 func (c *copier) copy(req copyRequest) error {
-	shared := req.settings.Records()
-	host := safefs.Dir{Path: shared.Join(req.settings.Report.Host), Trust: shared.Trust}
-	if err := shared.AsOwner(host.Make); err != nil {
-		return err
-	}
-	if err := c.copyBacklog(usageDir(req.settings), host); err != nil {
-		return err
-	}
-	// This comes last, so that a reader finds each job in the one file or the other.
 	var running []byte
 	for i := range req.runs {
 		running = append(running, records.Encode(req.runs[i].record(req.settings, true))...)
 	}
-	return host.AsOwner(func() error {
-		if len(running) == 0 {
-			return host.Remove(records.RunningFile)
+	local := usageDir(req.settings)
+	for sent := false; ; {
+		next, localErr := c.backlog.next(local)
+		if sent && len(next.lines) == 0 {
+			return localErr
 		}
-		return host.Replace(records.RunningFile, running, 0o644)
-	})
-}
-
-func (c *copier) copyBacklog(local, host safefs.Dir) error {
-	for {
-		next, err := c.backlog.next(local)
-		if err != nil || len(next.lines) == 0 {
-			return err
+		d, size := delivery{Shared: req.settings.Records(), Host: req.settings.Report.Host, Lines: next.lines}, 0
+		for _, l := range next.lines {
+			size += len(l.Text)
 		}
-		if err := host.AsOwner(func() error { return records.Append(host, next.name, next.lines...) }); err != nil {
-			return err
+		if sent = size < batchSize; sent {
+			d.Running = new(string(running))
 		}
-		if err := c.backlog.markCopied(local, next.end); err != nil {
+		c.due.Store(new(time.Now().Add(req.settings.Timeout)))
+		if err := d.send(); err != nil || len(next.lines) == 0 {
+			return cmp.Or(err, localErr)
+		}
+		if err := c.backlog.markCopied(local, next); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 // run is a Record in the making.
 type run struct {
 	Job       string           `json:"job"`
+	Serial    int64            `json:"serial,omitempty"` // of its grant
 	Info      sensor.JobInfo   `json:"info"`
 	Start     time.Time        `json:"start"`
 	Seen      time.Time        `json:"seen"`
@@ -49,7 +50,7 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 	events, xids := m.watchCards(s)
 	var live []run
 	for _, r := range m.Runs {
-		own := slices.DeleteFunc(slices.Clone(jobs), func(j sensor.Job) bool { return j.ID != r.Job }) // two, beside an earlier attempt's survivor
+		own := slices.DeleteFunc(slices.Clone(jobs), func(j sensor.Job) bool { return !r.is(j) })
 		// A job that has ended is charged for the time since the last reading only if that time is short.
 		r.advance(s, own, xids, !m.resumed && s.Time.Sub(r.Seen) <= settings.Interval*3/2, settings)
 		if len(own) == 0 {
@@ -70,18 +71,26 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 	return ended, events
 }
 
+// is tells the runs of a requeued job apart. One with no grant may yet get one.
+func (r run) is(j sensor.Job) bool { return j.ID == r.Job && (r.Serial == 0 || r.Serial == j.Serial) }
+
 // follow takes up a tenant, unless it is no job of Grid Engine's.
 func (m *meter) follow(now time.Time, c *sensor.Card, tenant *sensor.Tenant, jobs []sensor.Job, settings config.Settings) {
-	job := slices.IndexFunc(jobs, func(j sensor.Job) bool { return j.ID == tenant.Job })
+	job := slices.IndexFunc(jobs, func(j sensor.Job) bool {
+		return j.ID == tenant.Job && j.Grant != nil && slices.Contains(j.Grant.Devices, tenant.UUID)
+	})
+	if job < 0 {
+		job = slices.IndexFunc(jobs, func(j sensor.Job) bool { return j.ID == tenant.Job })
+	}
 	if job < 0 {
 		return
 	}
-	at := slices.IndexFunc(m.Runs, func(r run) bool { return r.Job == tenant.Job })
+	at := slices.IndexFunc(m.Runs, func(r run) bool { return r.is(jobs[job]) })
 	if at < 0 {
 		at, m.Runs = len(m.Runs), append(m.Runs, run{Job: tenant.Job, Start: now, Seen: now})
 	}
 	r := &m.Runs[at]
-	r.Info = cmp.Or(jobs[job].Info, r.Info)
+	r.Info, r.Serial = cmp.Or(jobs[job].Info, r.Info), jobs[job].Serial
 
 	p := placeOf(c, tenant.UUID)
 	at = slices.IndexFunc(r.Tallies, func(t tally) bool { return t.Use.UUID == tenant.UUID })

@@ -130,6 +130,10 @@ func (r *Recorder) resume(settings config.Settings) (ended []run, lines []line) 
 	r.meter = earlier.Meter
 	if earlier.Boot != state.Boot() {
 		ended, r.meter.Runs = r.meter.Runs, nil
+		for key, card := range r.meter.Cards {
+			card.Jobs = nil // a failure in this boot has not ended them
+			r.meter.Cards[key] = card
+		}
 	}
 	for i := range ended {
 		ended[i].CutShort = true

@@ -2,12 +2,14 @@ package meter
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -203,5 +205,86 @@ func TestStateOfFormatVersion1Opens(t *testing.T) {
 		require.Contains(t, rig.Read(s.settings.RecordsDir+"/n1/2026-03.events.jsonl"), `"event":"drained"`)
 		require.NoDirExists(t, usageDir(s.settings).Join("outbox"))
 		require.Contains(t, rig.Read(s.settings.RecordsDir+"/n1/2026-03.events.jsonl"), `"event":"back"`, "it had a card as drained")
+	})
+}
+
+func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == Argument {
+		Main()
+		return
+	}
+	m.Run()
+}
+
+func TestRestartLosesNoRecordWhileStateDirIsFull(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.mount()
+		s.start(1, cards("GPU-0"))
+		s.step()
+		dir := usageDir(s.settings).Path
+		require.NoError(t, os.Rename(dir, dir+".kept"))
+		rig.Write(t, dir, "", 0o644)
+		s.pass(time.Minute)
+		s.step()
+		s.end(1)
+		s.runJob(2)
+		require.Equal(t, []string{"1.1", "2.1"}, s.recorded())
+
+		// The next sensor finds job 1 running in the last state that could be saved.
+		s.boot()
+		require.NoError(t, errors.Join(os.Remove(dir), os.Rename(dir+".kept", dir)))
+		s.step()
+		require.Equal(t, []string{"1.1", "2.1"}, s.recorded())
+	})
+}
+
+func TestUnreadableRecordBlocksNoOther(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.mount()
+		waiting := newLine(s.now, records.JobsSuffix, records.Record{Job: "8.1"})
+		rig.Write(t, usageDir(s.settings).Join("outbox/1_"+marchFile), waiting.Text, 0o666)
+		rig.Write(t, s.backlog(), "\x00\x00\n../elsewhere {}\n"+marchFile+" {\"job\n"+marchFile+" "+waiting.Text, 0o644)
+		s.runJob(1)
+		require.Equal(t, []string{"8.1", "1.1"}, s.recorded())
+		require.Len(t, s.warnings, 1)
+	})
+}
+
+func TestNoRecordIsDroppedWhileADiskHasRoom(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.step()
+		lines := slices.Repeat([]line{newLine(s.now, records.JobsSuffix, records.Record{})}, mostUnsaved+1)
+		s.recorder.saver.post(update{savedState{Lines: lines}, s.settings})
+		synctest.Wait()
+		require.Equal(t, len(lines), strings.Count(rig.Read(s.backlog()), marchFile))
+	})
+}
+
+func TestEachGrantOfARequeuedJobHasItsRecord(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.mount()
+		for serial := range int64(2) {
+			s.end(1)
+			s.start(1, cards("GPU-0"))
+			s.claims.Jobs[0].Serial = serial + 1
+			s.pass(time.Second)
+			s.step()
+		}
+		require.Equal(t, []string{"1.1", "1.1 running"}, s.recorded())
+	})
+}
+
+func TestFailureAfterABootNamesNoJobOfTheLast(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.start(1, cards("GPU-0"))
+		s.step()
+		s.boot()
+		path := usageDir(s.settings).Join(stateFile)
+		rig.Write(t, path, strings.Replace(rig.Read(path), state.Boot(), "earlier", 1), 0o644)
+		s.recorder.resume(s.settings)
+		for _, card := range s.recorder.meter.Cards {
+			require.Empty(t, card.Jobs)
+		}
+		require.NotEmpty(t, s.recorder.meter.Cards)
 	})
 }

@@ -1,9 +1,13 @@
 package meter
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/safefs"
@@ -11,9 +15,10 @@ import (
 )
 
 const (
-	stateFile = "meter.json"
-	// mostUnsaved is how many lines wait in memory while state_dir cannot be written. Later ones are lost.
-	mostUnsaved = 10_000
+	stateFile    = "meter.json"
+	lastCopyTime = 300 * time.Millisecond
+	// mostUnsaved is how many lines wait in memory while neither state_dir nor records_dir takes them. Later ones are lost.
+	mostUnsaved = 100_000
 )
 
 // savedState is what a restart of the sensor must not lose.
@@ -39,7 +44,6 @@ type saver struct {
 	warn    func(string, error)
 
 	saved    savedState
-	unsaved  []line
 	migrated bool
 }
 
@@ -49,13 +53,11 @@ func startSaver(warn func(string, error)) *saver {
 		defer close(s.done)
 		defer close(s.copier.requests)
 		for u := range s.updates {
-			s.unsaved = s.limited(append(s.unsaved, u.Lines...))
-			u.Lines = s.unsaved
+			var trouble *string
 			if err := s.store(usageDir(u.settings), u.savedState); err != nil {
-				s.trouble.Store(new("state_dir: " + err.Error()))
-				continue
+				trouble = new("state_dir: " + err.Error())
 			}
-			s.trouble.Store(nil)
+			s.trouble.Store(trouble)
 			s.copier.post(copyRequest{u.settings, u.Meter.Runs, len(u.Lines) > 0})
 		}
 	}()
@@ -66,7 +68,7 @@ func startSaver(warn func(string, error)) *saver {
 func (s *saver) post(u update) {
 	select {
 	case earlier := <-s.updates:
-		u.Lines = s.limited(append(earlier.Lines, u.Lines...))
+		u.Lines = append(earlier.Lines, u.Lines...)
 	default:
 	}
 	s.updates <- u
@@ -75,6 +77,13 @@ func (s *saver) post(u update) {
 func (s *saver) close() {
 	close(s.updates)
 	<-s.done
+	// Lines that are only in memory get a last chance.
+	if s.copier.backlog.inMemory() > 0 {
+		select {
+		case <-s.copier.done:
+		case <-time.After(lastCopyTime):
+		}
+	}
 }
 
 func (s *saver) status() string {
@@ -84,27 +93,26 @@ func (s *saver) status() string {
 	return s.copier.status()
 }
 
-func (s *saver) limited(lines []line) []line {
-	if len(lines) > mostUnsaved {
-		s.warn("records are lost", fmt.Errorf("%d wait for state_dir already, so %d more are dropped", mostUnsaved, len(lines)-mostUnsaved))
-	}
-	return lines[:min(len(lines), mostUnsaved)]
-}
-
+// store leaves the lines in memory if it cannot write, from where the copier takes them.
 func (s *saver) store(dir safefs.Dir, now savedState) error {
+	b := &s.copier.backlog
 	if !s.migrated {
-		if err := s.copier.backlog.migrate(dir); err != nil {
-			return err
+		err := b.migrate(dir)
+		if s.migrated = !errors.Is(err, syscall.ENOSPC); err != nil {
+			s.warn("some records that wait from an earlier version cannot be taken over", err)
 		}
-		s.migrated = true
 	}
-	if err := s.save(dir, now); err != nil || len(now.Lines) == 0 {
-		return err
+	var err error
+	if len(now.Lines) > 0 {
+		err = s.save(dir, now)
 	}
-	if err := s.copier.backlog.add(dir, now.Lines); err != nil {
-		return err
+	if dropped := b.keep(now.Lines); dropped > 0 {
+		s.warn("records are lost", fmt.Errorf("%d wait in memory already, so %d more are dropped", mostUnsaved, dropped))
 	}
-	s.unsaved, now.Lines = nil, nil
+	if addErr := b.flush(dir); addErr != nil {
+		return cmp.Or(err, addErr)
+	}
+	now.Lines = nil
 	return s.save(dir, now)
 }
 

@@ -93,7 +93,7 @@ func (s *Site) judge(command string) (v verdict) {
 	}
 	files := s.pathsIn(command, "")
 	own := min(len(files), 2) // its program, and the script if that is an interpreter
-	for i := 0; i < min(len(files), mostFiles); i++ {
+	for i := 0; i < len(files) && i < mostFiles; i++ {
 		data, err := readStart(files[i].path)
 		switch isText := bytes.IndexByte(data, 0) < 0; {
 		case err != nil && i < own:

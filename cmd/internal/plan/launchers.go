@@ -114,6 +114,7 @@ func (p *Planner) shepherdLauncher(next string, complexes sge.Complexes) string 
 		"@FENCE@", strconv.FormatBool(p.fence), "@CONSUMABLE@", CommandLine(names.Consumable), "@NO_GPU@", CommandLine(shepherd.Variables(spool.Grant{}, "")...),
 		"@SHARE_NAMES@", CommandLine(shepherd.ShareNames()...), "@KINDS@", strings.Join(request.KindNames(), "|"), "@BEFORE_NAME@", request.BeforeName,
 		"@NAMES_FILE@", spool.NamesFile, "@TROUBLE@", spool.TroubleFile, "@NO_GRANT@", spool.NoGrantFile,
+		"@GRANT@", spool.GrantFile, "@FENCE_FILE@", spool.FenceFile,
 	).Replace(shepherdScript)
 }
 

@@ -14,6 +14,12 @@ defaults=@DEFAULTS@
 fence=@FENCE@
 consumable=@CONSUMABLE@
 
+# As root's prolog or epilog: see keep_fence. It has the job's environment, so it runs no program but the site's.
+if [[ $1 == --outside ]]; then
+	echo $$ >"$2/cgroup.procs"
+	exec "${@:3}"
+fi
+
 # As the starter of a refused session: see refuse.
 [[ -z $GPUSENSOR_REFUSAL ]] || { echo "$GPUSENSOR_REFUSAL" >&2; exit 1; }
 
@@ -24,14 +30,40 @@ found=("$binaries"/*/sge_shepherd)
 ((${#found[@]} < 2)) || found=("$binaries/$("$SGE_ROOT/util/arch")/sge_shepherd")
 found+=("$binaries/sge_shepherd")
 
+# Under KEEP_ACTIVE a job gets the directory of its earlier run back, and execd would act on what that has left.
+[[ ! -e exit_status && ! -e pid ]] || command -p rm -f error exit_status failed usage job_pid addgrpid pid @GRANT@ @NO_GRANT@
+
+# The fence for jobs that want no card, if the sensor has made one.
+read -r version closed <"$spool/@FENCE_FILE@" && [[ $version == 1 ]] || closed=
+
 requeue() {
 	echo "$1" >error
 	echo "${2:-2}" >exit_status # for an execd that has been restarted meanwhile
 	exit "${2:-2}"
 }
 
+# keep_fence lets root's scripts look after all cards, and keeps the job's sshd from logind, which would move it out.
+keep_fence() {
+	local key value
+	local -A values
+	while IFS='=' read -r key value; do
+		case $key in prolog | epilog | pe_start | pe_stop | qlogin_daemon | rlogin_daemon | rsh_daemon) values[$key]=$value ;; esac
+	done <config
+	for key in "${!values[@]}"; do
+		case $key=${values[$key]} in
+		*_daemon=/*) echo "$key=/usr/bin/env DBUS_SYSTEM_BUS_ADDRESS=unix:path=/dev/null ${values[$key]}" ;;
+		"$key"=root@*) echo "$key=root@$0 --outside ${closed%/*} ${values[$key]#root@}" ;;
+		esac
+	done >>config
+}
+
 start() {
-	[[ -z $next ]] || { exec "$next" "${arguments[@]}"; requeue "gpusensor: cannot run $next"; }
+	[[ -z $closed || $closed == *[[:space:]]* ]] || keep_fence
+	if [[ $next ]]; then
+		command -p rm -f pid # Open Cluster Scheduler ends a job if this names no shepherd
+		exec "$next" "${arguments[@]}"
+		requeue "gpusensor: cannot run $next"
+	fi
 	for shepherd in "${found[@]}"; do exec -a "sge_shepherd-$number" "$shepherd" -bg; done
 	requeue "gpusensor: cannot run sge_shepherd in $binaries"
 }
@@ -43,7 +75,7 @@ run_binary() (
 	PATH+=:/usr/bin:/bin exec timeout -s KILL "$1" "$binary" shepherd --config "$settings" "${@:2}" 2>&1
 )
 
-# start_without_gpu [ask]: the binary has a say only if there is a fence to raise or a remark to make.
+# start_without_gpu [ask]: the binary has a say only if there is a remark to make, or a fence to raise that the sensor has not made.
 start_without_gpu() {
 	[[ $consumable ]] || start
 	local name submitted lines=(@NO_GPU@ "SGE_HGR_$consumable=") shares=(@SHARE_NAMES@)
@@ -51,7 +83,9 @@ start_without_gpu() {
 	for name in "${shares[@]}"; do [[ $submitted != *"$name="* ]] || lines+=("$name="); done
 	printf '%s\n' "${lines[@]}" >>environment
 	echo -n >"$spool/active_jobs/$job/@NO_GRANT@"
-	[[ $fence$1 == false ]] || run_binary 3 --no-gpu --fence="$fence" ${1:+--remark} || [[ $fence == false ]] ||
+	local raise=$fence limit=20
+	if [[ $fence == false ]] || { [[ $closed ]] && (set +p && echo $$ >"$closed/cgroup.procs"); }; then raise=false limit=3; fi
+	[[ $raise$1 == false ]] || run_binary $limit --no-gpu --fence="$raise" ${1:+--remark} || [[ $raise == false ]] ||
 		echo "1 job $number, which wants no GPU, may have started without its fence, since $binary failed" >"$spool/@TROUBLE@"
 	start
 }

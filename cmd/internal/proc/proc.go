@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -68,10 +67,29 @@ func Credentials(pid int) (uid *int, groups []uint32) {
 	return uid, groups
 }
 
-// Scope returns the systemd scope that a process is in, as SLICE/SCOPE, or "".
-func Scope(pid int) string {
+// FencePrefix begins the names of gpusensor's cgroups.
+const FencePrefix = "gpusensor-"
+
+// Cgroups returns the systemd scope that a process is in, as SLICE/SCOPE, and the name of its fence. Either may be "".
+func Cgroups(pid int) (scope, fence string) {
 	data, _ := os.ReadFile(file(pid, "cgroup"))
-	return parseScope(string(data))
+	return parseScope(string(data)), parseFence(string(data))
+}
+
+// parseFence admits none in a user's own service manager, where the user can name them.
+func parseFence(cgroups string) string {
+	for line := range strings.Lines(cgroups) {
+		if name := path.Base(strings.TrimSpace(line)); strings.HasPrefix(name, FencePrefix) && !strings.Contains(line, "/user@") {
+			return name
+		}
+	}
+	return ""
+}
+
+// WorkingDir returns that of a process, or "" if it may not be seen.
+func WorkingDir(pid int) string {
+	dir, _ := os.Readlink(file(pid, "cwd"))
+	return dir
 }
 
 // scopeLine admits no scope below a service, since a user can name those in their own session.
@@ -82,25 +100,6 @@ func parseScope(cgroups string) string {
 		return match[1]
 	}
 	return ""
-}
-
-// Find returns the processes that have one of these extra groups, or are in one of these scopes.
-func Find(groups []uint32, scopes []string) (pids []int) {
-	if len(groups)+len(scopes) == 0 {
-		return nil
-	}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		_, theirs := Credentials(pid)
-		if slices.ContainsFunc(theirs, func(gid uint32) bool { return slices.Contains(groups, gid) }) || len(scopes) > 0 && slices.Contains(scopes, Scope(pid)) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
 }
 
 // Name returns the base name of argv[0]. It can block while the process is stuck in a driver.

@@ -25,6 +25,15 @@ func Encode[T Record | Event | Action](content T) []byte {
 	return append(text, '\n')
 }
 
+// identity returns the start of a job's record, up to its end time, or all of any other line. A sensor that
+// could not save its state knows of the same run again after a restart, but not when that ended.
+func identity(line []byte) []byte {
+	if at := bytes.Index(line, []byte(`,"end":"`)); at >= 0 && bytes.Contains(line, []byte(`"cut_short":true`)) {
+		return line[:at]
+	}
+	return line
+}
+
 // Append leaves out the lines that are at the file's end already, from a writer that was ended before it could note that.
 func Append(dir safefs.Dir, name string, lines ...[]byte) error {
 	f, err := dir.OpenFile(name, os.O_RDWR|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o644)
@@ -45,7 +54,7 @@ func Append(dir safefs.Dir, name string, lines ...[]byte) error {
 		text, tail = append(text, '\n'), append(tail, '\n') // so that half a line does not spoil the next
 	}
 	for _, l := range lines {
-		if !bytes.Contains(tail, l) {
+		if !bytes.Contains(tail, identity(l)) {
 			text = append(text, l...)
 		}
 	}

@@ -23,6 +23,8 @@ type Job struct {
 	IDs       sge.Map        `json:"ids,omitempty"`     // granted on this host, if the consumable is an RSMAP
 	Parts     bool           `json:"parts,omitempty"`   // other hosts share their cards, so a fraction of one is served here too
 	Trouble   string         `json:"trouble,omitempty"` // why its requests are not known
+	// Joins is set by a task whose job has its grant already. Nothing else is, but Task.
+	Joins bool `json:"joins,omitempty"`
 	// Reservation is its -ar.
 	Reservation string `json:"reservation,omitempty"`
 }
@@ -33,7 +35,7 @@ const glanceTime = 2 * time.Second
 // Read asks qmaster for a task's requests. With an error, it returns as much as it has learnt.
 func Read(cell sge.Cell, task spool.Task, names spool.GPUNames, settings config.Settings) (job Job, err error) {
 	job, host := Job{Task: task.Name, Remote: task.Remote()}, settings.Report.Host
-	cell.Timeout = settings.Timeout
+	cell.Timeout, cell.OutputLimit = settings.Timeout, sge.HostOutputLimit
 	if !MayAsk(task, names, BeforeName) {
 		cell.Timeout = min(cell.Timeout, glanceTime)
 	}

@@ -29,12 +29,18 @@ func Names(complexes sge.Complexes, names loadvalue.Options) spool.GPUNames {
 	return s
 }
 
-// BeforeName matches the byte before a name that is not just the end of a word, such as tf-gpu. On a fork
+// BeforeName matches the byte before a name that is not just the end of a word, such as tf-gpu or --device=gpu. On a fork
 // whose job file is not known that could miss a request, so it decides only when qmaster cannot.
-const BeforeName = `[^-_./[:alnum:]]`
+const BeforeName = `[^-_./=,:[:alnum:]]`
 
-// MayAsk searches execd's copy of the job, as the launcher does, for a name after that pattern.
+// MayAsk looks into execd's copy of the job. If it does not know the layout, it searches, as the launcher does, for a name after that pattern.
 func MayAsk(task spool.Task, s spool.GPUNames, before string) bool {
+	if requests, err := task.Requests(); err == nil {
+		return s.Defaults || slices.ContainsFunc(requests, func(name string) bool {
+			_, isProfile := loadvalue.ProfileIn(name)
+			return isProfile || slices.Contains(s.Names, name)
+		})
+	}
 	file, err := task.JobFile()
 	names := []string{`gpu_mig\.[^\x00]*`}
 	for _, name := range s.Names {

@@ -2,7 +2,6 @@
 package sge
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -23,7 +22,34 @@ import (
 type Cell struct {
 	Common  string
 	Timeout time.Duration // for each command
+	// OutputLimit is the most that a command may print. With 0 it is outputLimit.
+	OutputLimit int
 }
+
+// A host's own calls print far less than the others, which cover the cell.
+const (
+	HostOutputLimit = 32 << 20
+	outputLimit     = 128 << 20
+	errorLimit      = 64 << 10
+)
+
+// output gathers what a command prints, in pieces so that it takes no more memory than that. At its limit it calls full.
+type output struct {
+	pieces []string
+	room   int
+	full   func()
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	if o.room -= len(data); o.room < 0 {
+		o.full()
+	} else {
+		o.pieces = append(o.pieces, string(data))
+	}
+	return len(data), nil
+}
+
+func (o *output) String() string { return strings.Join(o.pieces, "") }
 
 // Open checks that there is a cell, but not yet that it answers.
 func Open() (*Cell, error) {
@@ -75,15 +101,18 @@ func (c *Cell) Run(name string, args ...string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), c.Timeout)
 	defer cancel()
-	var stdout, stderr bytes.Buffer
+	limit := cmp.Or(c.OutputLimit, outputLimit)
+	stdout, stderr := output{room: limit, full: cancel}, output{room: errorLimit, full: func() {}}
 	cmd := exec.CommandContext(ctx, path, args...)
 	cmd.Env = append(os.Environ(), "LC_ALL=C", "SGE_SINGLE_LINE=1", "SGE_ROOT="+c.Root(), "SGE_CELL="+c.Name())
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
-	if err = cmd.Run(); err == nil {
+	err = cmd.Run()
+	command := strings.Join(append([]string{name}, args[:min(len(args), 2)]...), " ")
+	if stdout.room < 0 {
+		return "", fmt.Errorf("%s printed more than the limit of %d MiB", command, limit>>20)
+	} else if err == nil {
 		return stdout.String(), nil
 	}
-
-	command := strings.Join(append([]string{name}, args[:min(len(args), 2)]...), " ")
 	said := strings.Join(strings.Fields(cmp.Or(stderr.String(), stdout.String(), err.Error())), " ")
 	switch {
 	case ctx.Err() != nil:

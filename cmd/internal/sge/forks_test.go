@@ -150,3 +150,12 @@ func TestRootRunsOnlyTheCellsOwnTrustedCommands(t *testing.T) {
 	_, err = cell.Locate("qconf")
 	require.ErrorContains(t, err, own+" belongs to another user")
 }
+
+func TestCommandThatNeverStopsPrintingIsEnded(t *testing.T) {
+	cell := Cell{Common: rig.TempDir(t), Timeout: rig.Deadline, OutputLimit: 1 << 20}
+	rig.Write(t, cell.Common+"/bootstrap", "binary_path "+cell.Common, 0o644)
+	rig.Write(t, cell.Common+"/qhost", "#!/bin/sh\nexec /usr/bin/yes\n", 0o755)
+	t.Setenv("PATH", cell.Common)
+	_, err := cell.Run("qhost", "-F")
+	require.EqualError(t, err, "qhost -F printed more than the limit of 1 MiB")
+}

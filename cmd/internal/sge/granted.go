@@ -1,6 +1,9 @@
 package sge
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Granted is what qstat tells of a running job on one host. Son of Grid Engine's tells none of it.
 type Granted struct {
@@ -50,6 +53,25 @@ func ParseGranted(text, task, host string) (g Granted) {
 		}
 	}
 	return g
+}
+
+// ParseRunStart returns when an array task's present run began, in the fork's own form, or "" if it does not run.
+func ParseRunStart(text, task string) string {
+	var tasks struct {
+		All []struct {
+			Number string `xml:"JAT_task_number"`
+			Start  string `xml:"JAT_start_time"`
+		} `xml:",any"`
+	}
+	if element(text, "JB_ja_tasks").Decode(&tasks) != nil {
+		return "unknown"
+	}
+	for _, t := range tasks.All {
+		if t.Number == task && t.Start != "0" {
+			return cmp.Or(t.Start, "unknown")
+		}
+	}
+	return ""
 }
 
 // Of returns the booking of a consumable, which is the zero value if there is none.

@@ -10,6 +10,7 @@ import (
 type Listing struct {
 	Waiting []Job // in the order of priority
 	Running []Job // a parallel one once for each of its queue instances
+	Queues  int   // how many instances are listed
 	// Values has, for each queue instance, the values that qstat -F gives. Of a consumable, only those that the queue itself limits.
 	Values map[string]Object
 }
@@ -92,7 +93,7 @@ func ParseListing(text string, complexes Complexes) (l Listing, err error) {
 	if err := newDecoder(text).Decode(&document); err != nil {
 		return l, fmt.Errorf("qstat printed broken XML: %w", err)
 	}
-	l.Values = map[string]Object{}
+	l.Values, l.Queues = map[string]Object{}, len(document.Queues)
 	for _, q := range document.Queues {
 		for _, v := range q.Values {
 			if strings.HasPrefix(v.Type, "q") || v.Name == RunTimeName {

@@ -21,6 +21,9 @@ const (
 // restartTime is how long a job that spans hosts waits for a sensor to come back.
 const restartTime = 10 * time.Second
 
+// joinTime is ample for a call that needs no reading.
+const joinTime = 5 * time.Second
+
 // Status returns the exit status that tells the launcher what to do about err.
 func Status(err error) int {
 	if request.Invalid(err) {
@@ -61,6 +64,22 @@ func (c *client) inherit() (g *spool.Grant, done bool, err error) {
 	g, err = c.task.Granted()
 	// A task whose job runs here with no grant gets none either: that job started before assignment was turned on.
 	return g, g != nil || err != nil || c.task != c.task.Job() && !c.task.Remote(), err
+}
+
+// join tells the sensor of a further task, whose processes may outlive the job's directory, and returns the grant as it stands then.
+// A task starts without that if no sensor runs: the next one finds it.
+func (c *client) join() (*spool.Grant, error) {
+	_, _ = control.Ask(c.settings.Run(), control.Request{Kind: control.Admit, Job: &request.Job{Task: c.task.Name, Joins: true}}, joinTime)
+	return c.task.Granted()
+}
+
+// keepRanksApart stops MPICH from copying this host's variables over those of every rank. qrsh -V still passes on all others.
+func (c *client) keepRanksApart(job request.Job) error {
+	const name = "HYDRA_ENV"
+	if _, chosen := c.task.Submitted(name); chosen || !job.Spread || job.Remote || !request.AsksFor(job.Resources, c.names.Names) {
+		return nil
+	}
+	return c.task.Export([]string{name + "=none"})
 }
 
 // apply has the sensor grant the job what it asks for. cause is why that could not be read, if it could not.

@@ -1,7 +1,10 @@
 package shepherd
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/fence"
@@ -56,6 +59,13 @@ func launched(src config.Source, names spool.GPUNames) (*client, error) {
 func (c *client) admit() error {
 	g, done, err := c.inherit()
 	var job request.Job
+	if done && g != nil && len(g.Devices) > 0 {
+		g, err = c.join()
+		done = g != nil || err != nil
+	}
+	if requests, unknown := c.task.Requests(); !done && unknown == nil && !c.names.Defaults && !slices.ContainsFunc(requests, c.concernsGPUs) {
+		g, done = c.grantNothing(), true // the name that the launcher has found is some other word
+	}
 	if !done {
 		var cause error
 		job, cause = c.readJob()
@@ -76,7 +86,11 @@ func (c *client) admit() error {
 	if c.task == c.task.Job() {
 		c.writeRemarks(job)
 	}
-	return c.export(g)
+	return errors.Join(c.export(g), c.keepRanksApart(job))
+}
+
+func (c *client) concernsGPUs(name string) bool {
+	return strings.HasPrefix(name, "gpu") || slices.Contains(c.names.Names, name)
 }
 
 // raiseFence fences in the launcher, which becomes the shepherd.

@@ -16,7 +16,7 @@ func TestJobsGetCardsUntilThereAreNone(t *testing.T) {
 	n := newNode(t, "t4x2")
 	first := n.mustStart(1, asking("gpu=1"), "CUDA_VISIBLE_DEVICES=0,1", "GPUSENSOR_SHARE_BYTES=9")
 	require.Equal(t, []string{uuids(0), ""}, []string{devices(first), variable(first, "GPUSENSOR_SHARE_BYTES")})
-	require.Contains(t, SessionVariables(first.Spool), "CUDA_VISIBLE_DEVICES="+uuids(0))
+	require.Contains(t, FindSession(first.Spool).Variables(), "CUDA_VISIBLE_DEVICES="+uuids(0))
 	require.Equal(t, "1", devices(n.mustStart(2, recorded("scope-global"), "GPUSENSOR_IDS=index")))
 
 	refused, err := n.start(3, asking("gpu=1"))

@@ -31,15 +31,22 @@ func ShareNames() (names []string) {
 }
 
 // Variables returns the NAME=value lines of a job with this grant. ids is its GPUSENSOR_IDS.
-func Variables(g spool.Grant, ids string) (lines []string) {
+func Variables(g spool.Grant, ids string) []string { return variablesOf(g, ids, 0, len(g.Devices)) }
+
+// variablesOf returns them for a run of the devices.
+func variablesOf(g spool.Grant, ids string, from, to int) (lines []string) {
 	var uuids []string
 	for _, id := range g.Devices {
 		uuids = append(uuids, notInID.ReplaceAllString(id, "_"))
 	}
 	numbers := indices(g)
-	if numbers == nil {
+	if len(numbers) != len(uuids) {
 		numbers = uuids
 	}
+	if len(g.IDs) == len(uuids) {
+		g.IDs = g.IDs[from:to]
+	}
+	uuids, numbers = uuids[from:to], numbers[from:to]
 	visible := uuids
 	if strings.EqualFold(ids, "index") || g.ByIndex && !strings.EqualFold(ids, "uuid") {
 		visible = numbers

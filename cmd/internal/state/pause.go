@@ -44,31 +44,60 @@ func SavePause(run safefs.Dir, p Pause) error { return SaveUntilReboot(run, paus
 // RemovePause ends a pause.
 func RemovePause(run safefs.Dir) error { return run.Remove(pauseFile) }
 
-// Hold marks this process as a user of the driver, until the process is really gone. The mark is
-// a shared lock on run_dir, which any user may take. The zero value holds nothing yet.
+// HoldFile is in run_dir, and only those who may write there can open it.
+const HoldFile = "driver.lock"
+
+// Hold marks this process as a user of the driver, until the process is really gone. The mark is a shared lock on
+// HoldFile, or for an ordinary user on run_dir. The zero value holds nothing yet.
 type Hold struct {
-	dir  *os.File
+	dir  string
+	file *os.File
 	info os.FileInfo
 }
 
-// Renew makes the mark if there is none, or if the directory has been replaced. It reports whether it had to try.
+// Renew makes the mark if there is none, or if its file has been replaced. It reports whether it had to try.
 func (h *Hold) Renew(run safefs.Dir) bool {
-	info, err := os.Stat(run.Path)
-	if err == nil && h.dir != nil && os.SameFile(info, h.info) {
-		return false
+	if h.file != nil && h.dir == run.Path {
+		if info, err := os.Stat(h.file.Name()); err == nil && os.SameFile(info, h.info) {
+			return false
+		}
 	}
-	_ = h.dir.Close()
+	_ = h.file.Close()
 	*h = Hold{}
-	if dir, err := run.OpenFile(".", os.O_RDONLY, 0); err == nil && syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
-		*h = Hold{dir, info}
+	f, err := openHoldFile(run)
+	if err != nil {
+		f, err = run.OpenFile(".", os.O_RDONLY, 0)
+	}
+	if err == nil && syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil {
+		info, _ := f.Stat()
+		*h = Hold{run.Path, f, info}
 	} else {
-		_ = dir.Close()
+		_ = f.Close()
 	}
 	return true
 }
 
-// AwaitRelease returns once no process holds the driver.
+// openHoldFile leaves it to the owner of run_dir, which may be HTCondor's account.
+func openHoldFile(run safefs.Dir) (f *os.File, err error) {
+	err = run.AsOwner(func() (err error) {
+		f, err = run.Trust.OpenLock(run.Join(HoldFile))
+		return err
+	})
+	return f, err
+}
+
+// AwaitRelease returns once no process of a trusted account holds the driver.
 func AwaitRelease(ctx context.Context, run safefs.Dir) error {
+	f, err := openHoldFile(run)
+	if err != nil {
+		return AwaitUsers(ctx, run) // where it cannot be made, all have locked the directory
+	}
+	defer f.Close()
+	return safefs.Lock(ctx, f)
+}
+
+// AwaitUsers does the same for the others.
+func AwaitUsers(ctx context.Context, run safefs.Dir) error {
 	dir, err := run.OpenFile(".", os.O_RDONLY, 0)
 	if err != nil {
 		return err

@@ -20,11 +20,14 @@ type Origin struct {
 // Holding is a grant with what tells its job's processes, which may outlast the job's directory.
 type Holding struct {
 	Job      string         `json:"job"`
+	Serial   int64          `json:"serial,omitempty"` // as in sensor.Job
 	Grant    sensor.Grant   `json:"grant"`
 	Info     sensor.JobInfo `json:"info,omitzero"`
 	Shepherd int            `json:"shepherd,omitempty"`
 	Groups   []uint32       `json:"groups,omitempty"`
 	Scopes   []string       `json:"scopes,omitempty"`
+	Fences   []string       `json:"fences,omitempty"`
+	Mark     proc.Mark      `json:"mark,omitzero"`
 	Since    uint64         `json:"since,omitempty"` // when the first could have started, in clock ticks since boot
 }
 

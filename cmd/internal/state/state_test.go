@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -102,6 +103,13 @@ func TestPauseWaitsForWhoeverHoldsTheDriver(t *testing.T) {
 	require.ErrorContains(t, AwaitRelease(expired, run), "is locked")
 	hold.Renew(safefs.Dir{Path: t.TempDir()})
 	require.NoError(t, AwaitRelease(expired, run))
+
+	dir, err := os.Open(run.Path) // as any user can
+	require.NoError(t, err)
+	defer dir.Close()
+	require.NoError(t, syscall.Flock(int(dir.Fd()), syscall.LOCK_EX))
+	require.NoError(t, AwaitRelease(expired, run))
+	require.Error(t, AwaitUsers(expired, run))
 
 	require.NoError(t, RemovePause(run))
 	require.Nil(t, Paused(run))

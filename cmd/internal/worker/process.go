@@ -7,9 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"strconv"
-	"syscall"
 	"time"
+
+	"gpusensor/cmd/internal/proc"
 )
 
 // reapTime is how long a killed worker is waited for. One stuck in the driver may never end.
@@ -27,7 +27,6 @@ type process struct {
 }
 
 func start() (*process, error) {
-	withholdDescriptors()
 	requestsIn, requests, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -43,23 +42,15 @@ func start() (*process, error) {
 		started: time.Now(), requests: requests,
 		messages: make(chan message), dismiss: make(chan struct{}), ended: make(chan struct{}),
 	}
-	p.cmd = &exec.Cmd{
-		Path:       "/proc/self/exe", // this very release, even after an upgrade
-		Args:       []string{"gpusensor", Argument},
-		Env:        append(os.Environ(), "GOMAXPROCS=1"), // a second one only adds to the cost of each wake-up
-		Dir:        "/",
-		Stderr:     &p.stderr,
-		ExtraFiles: []*os.File{requestsIn, messagesOut},
-		// Its own group spares it the terminal's signals, which would look like a crash.
-		SysProcAttr: &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true},
-		WaitDelay:   reapTime / 2,
-	}
-	if err := p.cmd.Start(); err != nil {
+	p.cmd = proc.Self(Argument)
+	p.cmd.Stderr, p.cmd.ExtraFiles, p.cmd.WaitDelay = &p.stderr, []*os.File{requestsIn, messagesOut}, reapTime/2
+	wait, err := proc.Start(p.cmd)
+	if err != nil {
 		return nil, errors.Join(err, requests.Close(), messages.Close())
 	}
 	go func() {
 		defer close(p.ended)
-		_ = p.cmd.Wait()
+		<-wait
 		_, _ = requests.Close(), messages.Close()
 	}()
 	go p.relay(json.NewDecoder(messages))
@@ -79,17 +70,6 @@ func (p *process) relay(in *json.Decoder) {
 		case p.messages <- m:
 		case <-p.dismiss:
 			return
-		}
-	}
-}
-
-// withholdDescriptors keeps what this process inherited from its children. execd leaves spare
-// copies of its pipes open, and a stuck worker that held them would hide the sensor's exit.
-func withholdDescriptors() {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > syscall.Stderr {
-			syscall.CloseOnExec(fd)
 		}
 	}
 }

@@ -209,7 +209,8 @@ func identify(processes []sensor.Process, tree proc.Tree, condor bool) {
 		p.Name = proc.Name(p.PID)
 		p.UID, p.Groups = proc.Credentials(p.PID)
 		if !condor {
-			p.Scope, p.Parents = proc.Scope(p.PID), tree.Ancestors(p.PID)
+			p.Scope, p.Fence = proc.Cgroups(p.PID)
+			p.Parents = tree.Ancestors(p.PID)
 		} else if starter := proc.Ancestor(p.PID, isStarter); starter != 0 {
 			p.Job = fmt.Sprintf("starter-%d", starter)
 		}

@@ -2,13 +2,16 @@ package spool
 
 import (
 	"os"
+	"time"
 
+	"gpusensor/cmd/internal/proc"
 	"gpusensor/cmd/internal/state"
 	"gpusensor/sensor"
 )
 
 const (
-	grantFile = "gpusensor.grant"
+	// GrantFile lies in the job's directory.
+	GrantFile = "gpusensor.grant"
 	// NoGrantFile marks a job that was started with no card. It is empty, so that a shell can make it in one step.
 	NoGrantFile = "gpusensor.none"
 )
@@ -39,12 +42,20 @@ type grantRecord struct {
 	// Group and Since tell the job's first processes, which may come and be orphaned between two readings.
 	Group uint32 `json:"group,omitempty"`
 	Since uint64 `json:"since,omitempty"`
+	// Mark lies before all processes of the run, unless it is zero.
+	Mark   proc.Mark `json:"mark,omitzero"`
+	Serial int64     `json:"serial,omitempty"` // when it was granted, in nanoseconds
 }
 
 // Grant records a grant for the task's job.
 func (t Task) Grant(g Grant) error {
-	record := grantRecord{g, t.shepherd(), uint32(parseNumber(t.Config("add_grp_id"))), 0}
-	record.Since = record.Shepherd.Started
+	record := grantRecord{Grant: g, Serial: time.Now().UnixNano()}
+	if own := t.shepherd(); own.runs() {
+		record.Shepherd, record.Since, record.Group = own, own.Started, uint32(parseNumber(t.Config("add_grp_id")))
+	}
+	if !t.Started() {
+		record.Mark = proc.NewMark(record.Shepherd.PID)
+	}
 	if t.Remote() {
 		record.Shepherd = shepherd{}
 	}
@@ -52,13 +63,30 @@ func (t Task) Grant(g Grant) error {
 		if _, err := os.Stat(t.Path()); err != nil {
 			return err // or saving would bring back the directory of a job that has gone
 		}
-		return state.SaveUntilReboot(t.Spool, t.Job().file(grantFile), record)
+		return state.SaveUntilReboot(t.Spool, t.Job().file(GrantFile), record)
 	})
 }
 
-// Granted returns the grant that the task's job has on this host, or nil.
+// record returns nil for the grant of an earlier run, which is in a directory that execd has kept.
+func (t Task) record() (*grantRecord, error) {
+	record, err := state.Load[grantRecord](t.Spool, t.Job().file(GrantFile))
+	if record != nil && (!record.Shepherd.alive() || record.Shepherd.PID == 0 && t.Job().shepherd().runs()) {
+		return nil, nil
+	}
+	return record, err
+}
+
+// revoke removes a grant that no shepherd's end would make void.
+func (t Task) revoke() error {
+	if !t.has(GrantFile) {
+		return nil
+	}
+	return t.Spool.AsOwner(func() error { return t.Spool.Remove(t.file(GrantFile)) })
+}
+
+// Granted returns the grant that the present run of the task's job has on this host, or nil.
 func (t Task) Granted() (*Grant, error) {
-	record, err := state.Load[grantRecord](t.Spool, t.Job().file(grantFile))
+	record, err := t.record()
 	if record == nil {
 		return nil, err
 	}

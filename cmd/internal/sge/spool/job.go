@@ -51,24 +51,6 @@ func WorkingTask(trust safefs.Trust) (Task, error) {
 	return Task{safefs.Dir{Path: dir[:at], Trust: trust}, dir[at+len(separator):]}, nil
 }
 
-// OwnTask returns the task that this process belongs to: the one whose shepherd it descends from, or else whose group it has.
-func OwnTask(spool safefs.Dir) (own Task, found bool) {
-	jobs, _ := filepath.Glob(spool.Join(jobsDir + "/*/pid"))
-	tasks, _ := filepath.Glob(spool.Join(jobsDir + "/*/*/pid"))
-	groups, _ := os.Getgroups()
-	ancestors := proc.Lineage()
-	for _, path := range append(jobs, tasks...) {
-		t := Task{spool, strings.TrimPrefix(filepath.Dir(path), spool.Join(jobsDir)+"/")}
-		if slices.Contains(ancestors, t.Shepherd()) {
-			return t, true
-		}
-		if gid := readNumber(spool, t.file(""), "addgrpid"); gid > 0 && slices.Contains(groups, gid) {
-			own, found = t, true
-		}
-	}
-	return own, found
-}
-
 // Path returns the task's directory.
 func (t Task) Path() string { return t.Spool.Join(t.file("")) }
 
@@ -98,9 +80,9 @@ func (t Task) Index() string {
 	return index
 }
 
-// Remote reports whether the job's script runs on another host.
+// Remote reports whether the job's script runs on another host. A directory that execd has kept may have the files of an earlier run's.
 func (t Task) Remote() bool {
-	return !t.Job().has("config") && !t.Job().has("pid")
+	return !t.Job().has("config") && !t.Job().has("pid") || !t.Job().shepherd().alive()
 }
 
 // Shepherd returns the id of the task's shepherd, or 0 if there is none yet.
@@ -175,7 +157,7 @@ func parseSlots(hostfile string) (slots int, spread bool) {
 // JobFile returns execd's copy of the job. Its layout differs between forks, but all hold each requested name.
 func (t Task) JobFile() ([]byte, error) {
 	n, _ := strconv.ParseInt(t.Number(), 10, 64) // the pattern admits only numbers that fit
-	return t.Spool.Read(fmt.Sprintf("jobs/%02d/%04d/%04d.%s", n/1e8, n/1e4%1e4, n%1e4, t.Index()), maxFileSize)
+	return t.Spool.Read(fmt.Sprintf(filesDir+"/%02d/%04d/%04d.%s", n/1e8, n/1e4%1e4, n%1e4, t.Index()), maxFileSize)
 }
 
 // Export adds NAME=value lines to the task's environment, where the last one for a name wins.

@@ -15,6 +15,9 @@ const (
 	jobTypes   = "usullllllssssssusuuususussuuuuululllusouulllullllulsllsslllllllllsrlluuuulldddddduuul"
 	typeByCode = "??du??u?slorsd" // a number of 8 bytes, one of 4, a string, a list, an object, or nothing
 
+	firstJobField    = 50
+	fieldHardList    = 95
+	fieldRequestName = 900
 	fieldHost        = 2102
 	fieldSlots       = 2103
 	fieldMasterQueue = 141158
@@ -29,17 +32,32 @@ func (t Task) Placement(host string) (sge.Placement, error) {
 	return parsePlacement(file, host)
 }
 
+// Requests returns the names in the job's hard requests, and fails on any other fork.
+func (t Task) Requests() ([]string, error) {
+	file, err := t.JobFile()
+	if err != nil {
+		return nil, err
+	}
+	r, err := parseJobFile(file, "")
+	return r.requests, err
+}
+
 func parsePlacement(file []byte, host string) (sge.Placement, error) {
+	r, err := parseJobFile(file, host)
+	return r.placement, err
+}
+
+func parseJobFile(file []byte, host string) (jobReader, error) {
 	rest, known := bytes.CutPrefix(file, []byte(jobFileHeader))
 	r := &jobReader{rest: rest, broken: !known, host: host}
 	fields := make([]field, len(jobTypes))
 	for i := range fields {
-		fields[i].kind = jobTypes[i]
+		fields[i] = field{firstJobField + i, jobTypes[i]}
 	}
 	if r.object(fields); r.broken || len(r.rest) > 0 {
-		return sge.Placement{}, errors.New("execd's file of the job has a layout that gpusensor does not know")
+		return jobReader{}, errors.New("execd's file of the job has a layout that gpusensor does not know")
 	}
-	return r.placement, nil
+	return *r, nil
 }
 
 type field struct {
@@ -53,6 +71,8 @@ type jobReader struct {
 	host      string
 	here      bool // the granted queue that is being read is on that host
 	placement sge.Placement
+	hard      bool // the job's hard requests are being read
+	requests  []string
 }
 
 func (r *jobReader) take(n int) (taken []byte) {
@@ -107,12 +127,20 @@ func (r *jobReader) value(f field) {
 		}
 	case 's':
 		switch text := r.text(); f.id {
+		case fieldRequestName:
+			if r.hard {
+				r.requests = append(r.requests, text)
+			}
 		case fieldHost:
 			r.here = sge.SameHost(text, r.host)
 		case fieldMasterQueue:
 			r.placement.Master = sge.SameHost(sge.HostOf(text), r.host)
 		}
 	case 'l':
+		if f.id == fieldHardList {
+			r.hard = true
+			defer func() { r.hard = false }()
+		}
 		if r.number() != 0 {
 			count, _, _ := r.number(), r.text(), r.number()
 			for fields := r.fields(); count > 0 && !r.broken; count-- {

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"gpusensor/cmd/internal/safefs"
@@ -12,6 +13,7 @@ import (
 const (
 	NamesFile   = "gpusensor.names"
 	TroubleFile = "gpusensor.trouble"
+	FenceFile   = "gpusensor.fence"
 )
 
 // GPUNames is what it takes to tell a CPU job without asking qmaster or the sensor.
@@ -40,11 +42,22 @@ func LoadNames(spool safefs.Dir) *GPUNames {
 
 // SaveNames stores them, unless they are there already.
 func SaveNames(spool safefs.Dir, s GPUNames) error {
-	line := fmt.Sprintf(namesFormat, strings.Join(s.Names, "|"), s.Defaults, s.Fence, "="+s.Consumable)
-	if stored, _ := spool.Read(NamesFile, 1<<20); string(stored) == line {
+	return saveNote(spool, NamesFile, fmt.Sprintf(namesFormat, strings.Join(s.Names, "|"), s.Defaults, s.Fence, "="+s.Consumable))
+}
+
+// SaveFence names the cgroup for jobs that want no card, or with "" says that there is none.
+func SaveFence(spool safefs.Dir, cgroup string) error {
+	if _, err := os.Lstat(spool.Join(FenceFile)); cgroup == "" && safefs.Absent(err) {
 		return nil
 	}
-	return spool.AsOwner(func() error { return spool.Replace(NamesFile, []byte(line), 0o644) })
+	return saveNote(spool, FenceFile, "1 "+cgroup+"\n")
+}
+
+func saveNote(spool safefs.Dir, name, line string) error {
+	if stored, _ := spool.Read(name, 1<<20); string(stored) == line {
+		return nil
+	}
+	return spool.AsOwner(func() error { return spool.Replace(name, []byte(line), 0o644) })
 }
 
 // TakeTrouble returns, once, why the launcher last could not run the binary.

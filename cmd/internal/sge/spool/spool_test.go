@@ -30,18 +30,24 @@ func TestJobsCountWhileTheirShepherdLives(t *testing.T) {
 	}
 	stat, _ := proc.ReadStat(os.Getpid())
 	grant := sensor.Grant{Devices: []string{"GPU-1"}}
-	require.NoError(t, state.Save(dir, jobsDir+"/3.1/"+grantFile, grantRecord{Grant: Grant{Grant: grant}, Shepherd: shepherd{os.Getpid(), stat.Started}}))
-	require.NoError(t, state.Save(dir, jobsDir+"/4.1/"+grantFile, grantRecord{Grant: Grant{Grant: grant}, Shepherd: shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
+	require.NoError(t, state.Save(dir, jobsDir+"/3.1/"+GrantFile, grantRecord{Grant: Grant{Grant: grant}, Shepherd: shepherd{os.Getpid(), stat.Started}}))
+	require.NoError(t, state.Save(dir, jobsDir+"/4.1/"+GrantFile, grantRecord{Grant: Grant{Grant: grant}, Shepherd: shepherd{os.Getpid(), stat.Started - 1}})) // the pid was reused
 	require.NoError(t, os.Chtimes(path("6.1"), time.Time{}, time.Now().Add(-time.Hour)))
 
 	var r Reader
+	pid, fence := os.Getpid(), "gpusensor-"+strconv.Itoa(os.Getpid())
 	for range 2 {
 		jobs, err := r.Jobs(dir)
 		require.NoError(t, err)
-		require.Equal(t, []sensor.Job{{ID: "1.1", Groups: []uint32{100, 101}}, {ID: "3.1", Grant: &grant}, {ID: "5.1"}, {ID: "6.1", Groups: []uint32{104}}}, jobs)
+		require.Equal(t, []sensor.Job{
+			{ID: "1.1", Groups: []uint32{100, 101}, Shepherds: []int{pid, pid}, Fences: []string{fence, fence}},
+			{ID: "3.1", Grant: &grant, Shepherds: []int{pid}, Fences: []string{fence, "gpusensor-login-3.1-0"}},
+			{ID: "5.1"},
+			{ID: "6.1", Groups: []uint32{104}, Shepherds: []int{pid}, Fences: []string{fence}},
+		}, jobs)
 	}
 
-	rig.Write(t, path("6.1/"+grantFile), "{", 0o644)
+	rig.Write(t, path("6.1/"+GrantFile), "{", 0o644)
 	_, err := r.Jobs(dir)
 	require.ErrorContains(t, err, "damaged", "a grant that cannot be read may be for any card")
 }
@@ -54,8 +60,9 @@ func TestGrantStandsInMemoryWhenItsFileIsLost(t *testing.T) {
 	for range 2 {
 		jobs, err := r.Jobs(task.Spool)
 		require.NoError(t, err)
-		require.Equal(t, []sensor.Job{{ID: "7.1", Grant: &grant}}, jobs)
-		require.NoError(t, os.RemoveAll(task.Path()+"/"+grantFile))
+		require.Len(t, jobs, 1)
+		require.Equal(t, &grant, jobs[0].Grant)
+		require.NoError(t, os.RemoveAll(task.Path()+"/"+GrantFile))
 	}
 
 	require.NoError(t, os.RemoveAll(task.Path()))
@@ -105,7 +112,7 @@ func TestJobUnderSystemdIsKnownByScopeAndShepherd(t *testing.T) {
 	rig.Write(t, task.Path()+"/config", "add_grp_id=0\nenable_systemd=1\nsystemd_slice=ocs-jobs.slice\nsystemd_scope=ocs.7.scope\n", 0o644)
 	jobs, err := new(Reader).Jobs(task.Spool)
 	require.NoError(t, err)
-	require.Equal(t, []sensor.Job{{ID: "7.1", Scopes: []string{"ocs-jobs.slice/ocs.7.scope"}, Shepherds: []int{os.Getpid()}}}, jobs)
+	require.Equal(t, []sensor.Job{{ID: "7.1", Scopes: []string{"ocs-jobs.slice/ocs.7.scope"}, Shepherds: []int{os.Getpid()}, Fences: []string{"gpusensor-" + strconv.Itoa(os.Getpid())}}}, jobs)
 }
 
 func TestNotesOfFormatVersion1Open(t *testing.T) {
@@ -127,12 +134,12 @@ func TestGrantOfFormatVersion1Opens(t *testing.T) {
 }
 
 func TestGrantWithPlacesAndOwnerOpens(t *testing.T) {
-	g, err := Task{safefs.Dir{Path: rig.Copy(t, "../../../../testdata/stored/cell-v1")}, "1.1"}.Granted()
+	record, err := state.Load[grantRecord](safefs.Dir{Path: rig.Copy(t, "../../../../testdata/stored/cell-v1")}, jobsDir+"/1.1/"+GrantFile)
 	require.NoError(t, err)
-	require.Equal(t, &Grant{
+	require.Equal(t, Grant{
 		Grant:  sensor.Grant{Devices: []string{rig.UUID(0)}, Booked: map[string]int{"t4": 1}},
 		Places: []Place{{Index: new(0), Minor: new(3)}}, Info: sensor.JobInfo{Owner: "user1", Name: "train"}, Consumable: "gpu",
-	}, g)
+	}, record.Grant)
 }
 
 func TestSlotsAreThoseOfTheFirstHost(t *testing.T) {
@@ -166,7 +173,7 @@ func FuzzSpoolFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		slots, _ := parseSlots(text)
 		require.Positive(t, slots)
-		for _, name := range []string{"pid", "addgrpid", grantFile} {
+		for _, name := range []string{"pid", "addgrpid", GrantFile} {
 			rig.Write(t, filepath.Join(dir, jobsDir, "1.1", name), text, 0o644)
 		}
 		jobs, _ := new(Reader).Jobs(safefs.Dir{Path: dir})

@@ -21,13 +21,15 @@ func (t Task) parts() []Task {
 
 // Started reports whether the job's script, or one of its tasks, has begun on this host.
 func (t Task) Started() bool {
-	return slices.ContainsFunc(t.parts(), func(part Task) bool { return part.has("job_pid") })
+	return slices.ContainsFunc(t.parts(), func(part Task) bool {
+		return part.shepherd().runs() && proc.Exists(readNumber(t.Spool, part.file(""), "job_pid"))
+	})
 }
 
 // Queue returns the cluster queue in which the job runs here, or "".
 func (t Task) Queue() string {
 	for _, part := range t.parts() {
-		if queue := part.Config("queue"); queue != "" {
+		if queue := part.Config("queue"); queue != "" && part.shepherd().alive() {
 			return queue
 		}
 	}

@@ -46,6 +46,13 @@ func (w *Watcher) WatchJobs(spool string) (err error) {
 			}
 		}()
 	}
+	// Under KEEP_ACTIVE only a job's file comes and goes.
+	for _, pattern := range []string{filesDir, filesDir + "/*", filesDir + "/*/*"} {
+		dirs, _ := filepath.Glob(filepath.Join(spool, pattern))
+		for _, dir := range dirs {
+			_, _ = unix.InotifyAddWatch(w.inotify, dir, unix.IN_CREATE|unix.IN_DELETE|unix.IN_ONLYDIR) // it may have gone already
+		}
+	}
 	_, err = unix.InotifyAddWatch(w.inotify, filepath.Join(spool, jobsDir), unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE)
 	return err
 }

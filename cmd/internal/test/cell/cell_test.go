@@ -77,7 +77,7 @@ func (c *cell) configure(settings ...string) {
 
 func (c *cell) script(verb string, args ...string) *exec.Cmd {
 	cmd := rig.Command(c.t, filepath.Join(rig.Root, "scripts/cell.sh"), append([]string{verb, c.dir}, args...)...)
-	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "GE_TREE=" + tool(c.t, "gridengine"), "GE_ROOT=" + os.Getenv("GE_ROOT"), "CELL_TTL=900"}
+	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "GE_TREE=" + tool(c.t, "gridengine"), "GE_ROOT=" + os.Getenv("GE_ROOT"), "CELL_TTL=3600"}
 	return cmd
 }
 
@@ -200,15 +200,3 @@ func (c *cell) requireNoQueueInError() {
 }
 
 var uuid = rig.UUID
-
-// documented returns the first code block of a docs page that holds marker.
-func documented(t *testing.T, page, marker string) string {
-	t.Helper()
-	for i, block := range strings.Split(rig.Read(filepath.Join(rig.Root, "docs", page)), "```") {
-		if _, code, _ := strings.Cut(block, "\n"); i%2 == 1 && strings.Contains(code, marker) {
-			return code
-		}
-	}
-	require.Failf(t, "not documented", "%s has no code block with %q", page, marker)
-	return ""
-}

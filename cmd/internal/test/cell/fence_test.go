@@ -73,17 +73,43 @@ func testFence(t *testing.T, mount, line string) {
 		opens("$SGE_BINARY_PATH/qrsh -inherit -V node1 "+c.home("open.sh"), "-pe", "mpi", "1", "-l", "gpu_per_slot=1"))
 
 	fences := func() string {
-		return c.shell(fmt.Sprintf("cd %s; echo fences: $(find . -name 'gpusensor-*' | wc -l).", parent))
+		return c.shell(fmt.Sprintf("cd %s; echo fences: $(find . -name 'gpusensor-[0-9l]*' | wc -l).", parent))
 	}
-	rig.AwaitText(t, "fences: 5.", fences)
+	rig.AwaitText(t, "fences: 4.", fences)
 	c.finish(jobs...)
 	rig.AwaitText(t, "fences: 0.", fences)
 
+	testAdoption(c, parent)
+
 	c.shell("mount --bind /bin/false " + rig.Binary)
-	require.Contains(t, opens(openScript), "195-0", "a CPU job is never held up")
+	require.NotContains(t, opens(openScript), "195-0", "a CPU job's fence takes no binary")
 	c.shell("umount " + rig.Binary)
-	rig.AwaitText(t, "may have started without its fence", func() string { return rig.Read(host.Path("log")) })
+
+	c.run("qconf", "-mattr", "queue", "prolog", "root@"+c.home("open.sh"), "all.q")
+	require.Contains(t, opens(openScript, "-l", "gpu=1"), "opens 195-0 195-1 195-2 ", "root's prolog is outside")
+	require.Contains(t, jobs[len(jobs)-1].output(), "\nopens "+others+" 195-")
 	c.requireNoQueueInError()
+}
+
+// testAdoption has a shell stand in for sshd.
+func testAdoption(c *cell, parent string) {
+	login := func(user, script string) string {
+		return c.on("node1", "bash", "-c", fmt.Sprintf(`echo $$ >%s/cgroup.procs; export DEVICES=$PWD/dev
+			PAM_TYPE=open_session PAM_USER=%s %s adopt --config %s; %s`, parent, user, rig.Binary, c.settings, script))
+	}
+	const look = "home/user1/open.sh"
+	j := c.submit("-l", "gpu=1")
+	card := j.started().devices
+	require.Regexp(c.t, `^opens (195-25\d |195-[0-7] ){3}60`, login("user1", look))
+	require.Contains(c.t, login("user1", rig.Binary+" env --config "+c.settings), card)
+	require.Contains(c.t, login("user2", look), "opens 195-254 195-255 60")
+	require.Contains(c.t, login("root", look), "opens 195-0 195-1 195-2 ")
+
+	login("user1", "while sleep 0.2; do "+look+" >login.new; mv login.new login; done </dev/null >/dev/null 2>&1 &")
+	require.NotContains(c.t, rig.AwaitText(c.t, "opens", func() string { return rig.Read(c.dir + "/login") }), "opens 195-254 195-255 60")
+	j.finish()
+	rig.AwaitText(c.t, "opens 195-254 195-255 60", func() string { return rig.Read(c.dir + "/login") })
+	c.awaitValue("node1", "gpu.4.state=free")
 }
 
 func TestHostThatCannotFenceSaysSo(t *testing.T) {

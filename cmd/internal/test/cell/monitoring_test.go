@@ -71,11 +71,11 @@ func TestDocumentedMonitoringLines(t *testing.T) {
 	t.Parallel()
 	h := rig.NewHost(t, "t4x2", `interval = "250ms"`)
 	h.Run("drain", "0", "--reason", "fan")
-	rig.Write(t, h.Path("crontab"), documented(t, "monitoring.md", "* * * * *"), 0o644)
-	rig.Write(t, h.Path("nhc.conf"), documented(t, "monitoring.md", "* ||"), 0o644)
+	rig.Write(t, h.Path("crontab"), rig.Documented(t, "monitoring.md", "* * * * *"), 0o644)
+	rig.Write(t, h.Path("nhc.conf"), rig.Documented(t, "monitoring.md", "* ||"), 0o644)
 	rig.Write(t, h.Path("root/usr/sbin/sendmail"), "#!/bin/sh\ncat >"+h.Path("mail.new")+" && mv "+h.Path("mail.new")+" "+h.Path("mail")+"\n", 0o755)
 	rig.Write(t, h.Path("logs/keep"), "", 0o644)
-	rig.Write(t, h.Path("objects.cfg"), documented(t, "monitoring.md", "define command")+strings.ReplaceAll(`
+	rig.Write(t, h.Path("objects.cfg"), rig.Documented(t, "monitoring.md", "define command")+strings.ReplaceAll(`
 		define contact {;contact_name c;host_notification_commands check_gpu;service_notification_commands check_gpu;}
 		define host {;host_name n;max_check_attempts 1;}
 		define service {;host_name n;service_description gpu;check_command check_gpu;max_check_attempts 1;check_interval 1;}

@@ -306,7 +306,7 @@ func TestClusterListsEveryCardForAnyUser(t *testing.T) {
 func TestDocumentedRecipes(t *testing.T) {
 	c := newCell(t, "h100x8")
 	c.setup()
-	c.shell(documented(t, "policies.md", "gpus_per_user"))
+	c.shell(rig.Documented(t, "policies.md", "gpus_per_user"))
 	held, over := c.submit("-l", "gpu=4"), c.submit("-l", "gpu=1")
 	held.started()
 	over.waits()
@@ -314,7 +314,7 @@ func TestDocumentedRecipes(t *testing.T) {
 
 	require.Contains(t, c.try(rig.Binary, "setup", "--undo").Stderr, "gpu in a quota")
 
-	c.shell(strings.NewReplacer("gpunode1", "node1", "slots=56", "slots=1").Replace(documented(t, "policies.md", "gpu.q")))
+	c.shell(strings.NewReplacer("gpunode1", "node1", "slots=56", "slots=1").Replace(rig.Documented(t, "policies.md", "gpu.q")))
 	cpu, extra, gpu := c.submit(), c.submit(), c.submit("-l", "gpu=1,gpu_job")
 	cpu.started()
 	gpu.started()

@@ -3,9 +3,12 @@
 package cell
 
 import (
+	"encoding/json"
+	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/records"
+	"gpusensor/cmd/internal/sge/spool"
 	"gpusensor/cmd/internal/test/rig"
 )
 
@@ -24,7 +29,7 @@ if [[ $PE && ! $ON_HOST ]]; then
 	wait
 else
 	entry=$NAME/$SGE_TASK_ID/$HOSTNAME
-	echo "+ $entry $HOSTNAME ${CUDA_VISIBLE_DEVICES:-none} ${GPUSENSOR_SHARE_BYTES:-0} $WANT" >>ledger
+	echo "+ $entry $HOSTNAME ${CUDA_VISIBLE_DEVICES:-none} ${GPUSENSOR_SHARE_BYTES:-0} $WANT $JOB_ID.${SGE_TASK_ID/undefined/1}" >>ledger
 	sleep $LENGTH
 	echo "- $entry" >>ledger
 fi
@@ -32,11 +37,14 @@ case $ON_HOST$END in
 job) kill -9 $$ ;;
 qdel) $SGE_BINARY_PATH/qdel $JOB_ID; sleep 30 ;;
 shepherd) touch kill-shepherd.$JOB_ID; sleep 1 ;;
+requeue) ! mkdir requeued.$NAME 2>/dev/null || exit 99 ;;
 esac
 `
 
-// stressScript returns the commands that submit a seeded mix, and how many entries they should make for each name.
-func stressScript(jobs int) (script string, entries map[string]int) {
+var stressJobs = flag.Int("jobs", 150, "how many the stress test submits")
+
+// stressScript returns the commands that submit a seeded mix, one for each job, and how many entries they should make for each name.
+func stressScript(jobs int) (script []string, entries map[string]int) {
 	random, entries := rand.New(rand.NewPCG(5, 200)), map[string]int{}
 	for i := range jobs {
 		name, kind := fmt.Sprint("j", i), []struct {
@@ -46,21 +54,21 @@ func stressScript(jobs int) (script string, entries map[string]int) {
 			{"-l gpu=1", 1, 1}, {"-l gpu=1", 1, 1}, {"-l gpu=2", 2, 1}, {"-l gpu=4", 4, 1}, {"-l gpu_share=20G", 1, 1}, {"-l gpu_share=35G", 1, 1},
 			{"-l h_rt=600", 0, 1}, {"-l gpu=1 -t 1-3", 1, 3}, {"-l gpu_per_slot=1 -pe pairs 4", 2, 2}, {"-l gpu=1 -now n", 1, 1},
 		}[random.IntN(10)]
-		end := append([]string{"job", "qdel", "shepherd"}, make([]string, 17)...)[random.IntN(20)]
+		end := append([]string{"job", "qdel", "shepherd", "requeue"}, make([]string, 16)...)[random.IntN(20)]
 		variables := fmt.Sprintf("NAME=%s,WANT=%d,LENGTH=0.%d", name, kind.cards, 1+random.IntN(9))
 		entries[name] = kind.entries
 		switch {
 		case strings.Contains(kind.options, "-now") && i%2 == 0:
-			script += fmt.Sprintf("qrsh -cwd %s -v %s ./job.sh </dev/null >>out 2>&1 &\n", kind.options, variables)
+			script = append(script, fmt.Sprintf("qrsh -cwd %s -v %s ./job.sh </dev/null >>out 2>&1 &\n", kind.options, variables))
 		case strings.Contains(kind.options, "-now"):
 			// A session that a host turns away is over, and its user tries again.
-			script += fmt.Sprintf("(until grep -q '^- %s/' ledger; do ./typist '%s ./job.sh' qlogin %s; done) </dev/null >>out 2>&1 &\n",
-				name, strings.ReplaceAll(variables, ",", " "), kind.options)
+			script = append(script, fmt.Sprintf("(until grep -q '^- %s/' ledger; do ./typist '%s ./job.sh' qlogin %s; done) </dev/null >>out 2>&1 &\n",
+				name, strings.ReplaceAll(variables, ",", " "), kind.options))
 		case kind.entries == 3:
 			end = "" // which would be that of all three
 			fallthrough
 		default:
-			script += fmt.Sprintf("qsub -cwd -j y -o out %s -v %s,END=%s job.sh\n", kind.options, variables, end)
+			script = append(script, fmt.Sprintf("qsub -cwd -j y -o out %s -v %s,END=%s job.sh\n", kind.options, variables, end))
 		}
 	}
 	return script, entries
@@ -68,12 +76,9 @@ func stressScript(jobs int) (script string, entries map[string]int) {
 
 // resubmitBarred does what the manual tells the owner of a parallel job that Son of Grid Engine bars from its hosts after a requeue.
 func (c *cell) resubmitBarred() (count int) {
-	if c.run("qstat", "-u", "*", "-s", "r") != "" {
-		return 0
-	}
 	for line := range strings.Lines(c.run("qstat", "-u", "*", "-s", "p")) {
-		j := job{c, strings.Fields(line)[0]}
-		if len(j.refusals()) > 0 && strings.Contains(c.try("qstat", "-j", j.id).Stdout, "clean up") {
+		j, fields := job{c, strings.Fields(line)[0]}, strings.Fields(line)
+		if fields[len(fields)-1] == "4" && (fields[4] == "Rq" || len(j.refusals()) > 0) && strings.Contains(c.try("qstat", "-j", j.id).Stdout, "clean up") {
 			require.Zero(c.t, c.user("sh", "-ec", "qresub $0; qdel $0", j.id).Status)
 			count++
 		}
@@ -81,25 +86,71 @@ func (c *cell) resubmitBarred() (count int) {
 	return count
 }
 
+// requireRecordForEachGrant goes by the directories that execd has kept. One has only the last grant of its job, and none if the script ran elsewhere.
+func (c *cell) requireRecordForEachGrant(node string) {
+	grants, _ := filepath.Glob(c.dir + "/spool/execd/" + node + "/active_jobs/*/" + spool.GrantFile)
+	ran := map[string]int{}
+	for line := range strings.Lines(rig.Read(c.home("ledger"))) {
+		if f := strings.Fields(line); f[0] == "+" && strings.HasPrefix(f[2], node) && f[3] != "none" && f[6] != "." { // qlogin has no JOB_ID
+			ran[f[6]]++
+		}
+	}
+	for _, path := range grants {
+		if job := filepath.Base(filepath.Dir(path)); strings.Contains(rig.Read(path), `"devices"`) {
+			ran[job] = max(ran[job], 1)
+		}
+	}
+	rig.Await(c.t, "a record for each grant on "+node, func() (bool, string) {
+		recorded, starts := map[string]int{}, map[string]bool{}
+		for line := range strings.Lines(c.shell("cat sge/default/common/gpusensor-records/" + node + "*/????-??.jsonl")) {
+			var r records.Record
+			require.NoError(c.t, json.Unmarshal([]byte(line), &r))
+			require.False(c.t, starts[r.Job+r.Start.String()], "recorded twice: %s", line)
+			recorded[r.Job], starts[r.Job+r.Start.String()] = recorded[r.Job]+1, true
+		}
+		for job, n := range ran {
+			if recorded[job] < n {
+				return false, fmt.Sprintf("job %s has %d records for %d grants", job, recorded[job], n)
+			}
+		}
+		return true, ""
+	})
+	c.t.Logf("%s: %d jobs with grants", node, len(ran))
+}
+
 func TestMixedLoadGrantsNothingTwice(t *testing.T) {
-	c := newCellAlone(t, "h100x8", "h100x8") // qmaster loses a requeued job if execd lags by a scheduling run
+	jobs := *stressJobs
+	c := newCellAlone(t, slices.Repeat([]string{"h100x8"}, min(2+jobs/2000, 5))...) // qmaster loses a requeued job if execd lags by a scheduling run
 	c.configure("share = true")
+	if jobs > 1000 {
+		rig.Write(t, c.settings, strings.Replace(rig.Read(c.settings), "250ms", "1s", 1), 0o644)
+	}
+	c.keepActive()
 	c.addParallelEnvironment()
-	c.shell(`qconf -mattr queue slots 16 all.q; qconf -as node1,node2
+	c.shell(`qconf -mattr queue slots 16 all.q; qconf -as $(qconf -sel | paste -sd,)
 		sed -E 's/^(pe_name) .*/\1 pairs/; s/^(allocation_rule) .*/\1 2/' -i pe; qconf -Ap pe; qconf -aattr queue pe_list pairs all.q`)
 	c.setup("--assign")
 	c.installProfile()
 
-	const jobs, cardBytes = 150, 81559 << 20
+	const batch, cardBytes = 75, 81559 << 20
 	script, entries := stressScript(jobs)
 	rig.Write(t, c.home("job.sh"), stressJob, 0o755)
-	require.Zero(t, c.user("sh", "-ec", script).Status)
 
 	failed, killedSensor, resubmitted := false, false, 0
-	for deadline := time.Now().Add(3 * time.Minute); c.run("qstat", "-u", "*") != "" || c.try("pgrep", "-f", "qlogin -l").Status == 0; time.Sleep(300 * time.Millisecond) {
+	for deadline, round := time.Now().Add(3*time.Minute), 0; ; round++ {
+		queued := strings.Count(c.run("qstat", "-u", "*"), "\n")
+		if some := script[:min(len(script), batch)]; len(some) > 0 && queued < batch {
+			require.Zero(t, c.user("sh", "-ec", strings.Join(some, "")).Status)
+			script, deadline = script[len(some):], time.Now().Add(3*time.Minute)
+		} else if queued == 0 && c.try("pgrep", "-f", "qlogin -l").Status != 0 {
+			break
+		}
+		time.Sleep(500 * time.Millisecond)
 		require.True(t, time.Now().Before(deadline), "the jobs did not finish")
-		c.shell(`shopt -s nullglob; for f in home/user1/kill-shepherd.*; do kill -9 $(cat spool/execd/*/active_jobs/${f##*.}.1/pid) || :; rm -f $f; done 2>/dev/null`)
-		resubmitted += c.resubmitBarred()
+		c.shell(`shopt -s nullglob; for f in home/user1/kill-shepherd.*; do pkill -9 -f "^sge_shepherd-${f##*.} " || :; rm -f $f; done`)
+		if round%10 == 0 {
+			resubmitted += c.resubmitBarred()
+		}
 		switch started := strings.Count(rig.Read(c.home("ledger")), "+ "); {
 		case started > jobs/4 && !killedSensor:
 			killedSensor = true
@@ -159,9 +210,7 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	c.nodes["node1"].Change("gpu 0 remap_failed=0")
 	for node := range c.nodes {
 		c.awaitValue(node, "gpu_free=8")
-		left, err := os.ReadDir(c.dir + "/spool/execd/" + node + "/active_jobs")
-		require.NoError(t, err)
-		require.Empty(t, left)
+		c.requireRecordForEachGrant(node)
 	}
 	c.requireNoQueueInError()
 }

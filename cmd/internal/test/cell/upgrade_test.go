@@ -79,7 +79,7 @@ func TestCellOfTheFirstVersionCanBeUpgradedOrUndone(t *testing.T) {
 
 			if upgrade {
 				steps := strings.NewReplacer("gpusensor ", binary+" ", "# replace the binary", "cp "+rig.Binary+" new; mv new "+binary+" #")
-				c.shell(steps.Replace(documented(t, "changelog.md", "qmod -d")))
+				c.shell(steps.Replace(rig.Documented(t, "changelog.md", "qmod -d")))
 				j := c.submit("-q", "all.q", "-l", "gpu=1")
 				require.Equal(t, uuid(1), j.started().devices)
 				require.Len(t, linesWith(j.output(), "site prolog for user1"), 1)
@@ -99,12 +99,12 @@ func TestDocumentedMoveFromAHandMadeProlog(t *testing.T) {
 	rig.Write(t, prolog, "#!/bin/sh\necho CUDA_VISIBLE_DEVICES=7 >>$SGE_JOB_SPOOL_DIR/environment\n", 0o755)
 	c.addComplex("ngpus ngpus INT <= YES JOB 0 0")
 	c.shell("qconf -mattr exechost complex_values ngpus=2 node1 node2; qconf -mattr queue prolog sgeadmin@" + prolog + " all.q")
-	c.configure(documented(t, "migrating.md", "consumable"), `visible_devices = "index"`)
+	c.configure(rig.Documented(t, "migrating.md", "consumable"), `visible_devices = "index"`)
 	c.setup()
 	require.Equal(t, "7", c.devicesFor("-l", "ngpus=1"))
 
-	c.shell(documented(t, "migrating.md", "qmod -d"))
-	steps, _, _ := strings.Cut(documented(t, "migrating.md", "prolog NONE"), "qrsh")
+	c.shell(rig.Documented(t, "migrating.md", "qmod -d"))
+	steps, _, _ := strings.Cut(rig.Documented(t, "migrating.md", "prolog NONE"), "qrsh")
 	c.shell(strings.ReplaceAll(steps, "gpusensor", rig.Binary))
 	require.Equal(t, []string{"0", "7"}, []string{c.devicesFor("-l", "ngpus=1,h=node1"), c.devicesFor("-l", "ngpus=1,h=node2")})
 	require.Contains(t, c.setup("--assign"), "node2.cell.test: assignment stays off, since the prolog sgeadmin@"+prolog)

@@ -161,7 +161,7 @@ func TestJSV(t *testing.T) {
 	require.Equal(t, "2\n", accepts("-terse -l gpu=1 -soft -l gpu_model=t4"))
 	require.Contains(t, accepts("-l gpu=1 -soft -l gpu_model=t4"), "gpusensor: soft requests for GPUs are ignored when cards are granted: gpu_model=t4\n")
 
-	c.shell(documented(t, "policies.md", "gpus_per_user"))
+	c.shell(rig.Documented(t, "policies.md", "gpus_per_user"))
 	counted, over := c.submit("-l", "gpu.h100=3"), c.submit("-l", "gpu.t4=2,h_rt=600")
 	require.Len(t, strings.Split(counted.started().devices, ","), 3)
 	over.waits()
@@ -229,7 +229,7 @@ func TestQuotaRecipeCoversEveryWayToAsk(t *testing.T) {
 	c := newCell(t, "h100x8", "mig", "mig", "mig")
 	c.configure("share = true", `legacy = ["soge"]`)
 	c.setup("--assign")
-	c.shell(documented(t, "policies.md", "gpus_per_user"))
+	c.shell(rig.Documented(t, "policies.md", "gpus_per_user"))
 	for _, requests := range [][2]string{
 		{"gpu=4", "gpu=1"}, {"gpu_per_slot=4", "gpu_per_slot=1"}, {"gpu.ncuda=4", "gpu.ncuda=1"}, {"gpu_share=79G", "gpu_share=5G"},
 		{"gpu_mig.1g.10gb=2 -t 1-2", "gpu_mig.1g.10gb=1"},

@@ -108,9 +108,9 @@ type Result struct {
 	Status         int
 }
 
-// Command prepares a program that is killed if it outlives the test, or half an hour.
+// Command prepares a program that is killed if it outlives the test, or an hour.
 func Command(t testing.TB, program string, args ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env, cmd.WaitDelay = Environment(), time.Second
@@ -195,4 +195,16 @@ func FakeCommands(t testing.TB, root string) string { return Copy(t, root+"/test
 func Read(path string) string {
 	data, _ := os.ReadFile(path)
 	return string(data)
+}
+
+// Documented returns the first code block of a docs page that holds marker.
+func Documented(t *testing.T, page, marker string) string {
+	t.Helper()
+	for i, block := range strings.Split(Read(filepath.Join(Root, "docs", page)), "```") {
+		if _, code, _ := strings.Cut(block, "\n"); i%2 == 1 && strings.Contains(code, marker) {
+			return code
+		}
+	}
+	require.Failf(t, "not documented", "%s has no code block with %q", page, marker)
+	return ""
 }

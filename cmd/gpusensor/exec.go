@@ -1,0 +1,63 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"gpusensor/cmd/internal/shepherd"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	var perRank bool
+	cmd := &cobra.Command{
+		Use:   "exec [--per-rank] -- COMMAND...",
+		Short: "Run a command with this host's cards of the calling job",
+		Long: `Exec sets the job's GPU variables as they are on this host, whatever an MPI launcher has copied in, and runs the command.
+It fails outside a job that has been through assignment.`,
+		Example: "  mpirun gpusensor exec --per-rank -- ./solver",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			session := a.session()
+			if session == nil {
+				return errors.New("this process belongs to no job that this host has assigned cards to: start ranks through qrsh -inherit, and not through ssh")
+			}
+			variables := session.Variables()
+			if perRank {
+				var err error
+				if variables, err = session.RankVariables(); err != nil {
+					return err
+				}
+			}
+			return run(args, variables)
+		},
+	}
+	cmd.Flags().BoolVar(&perRank, "per-rank", false, "divide the cards among this host's ranks")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+// run returns only if the command cannot be started, and then with the status that a shell would give.
+func run(args, variables []string) error {
+	for _, name := range shepherd.ShareNames() {
+		_ = os.Unsetenv(name) // which fails for no name of ours
+	}
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		_ = os.Setenv(name, value)
+	}
+	path, err := exec.LookPath(args[0])
+	if err == nil || errors.Is(err, exec.ErrDot) {
+		err = fmt.Errorf("%s: %w", path, syscall.Exec(path, args, os.Environ()))
+	}
+	warn(err.Error())
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
+		return exitStatus(127)
+	}
+	return exitStatus(126)
+}
