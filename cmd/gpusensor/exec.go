@@ -2,9 +2,7 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 
@@ -42,7 +40,6 @@ It fails outside a job that has been through assignment.`,
 	return cmd
 }
 
-// run returns only if the command cannot be started, and then with the status that a shell would give.
 func run(args, variables []string) error {
 	for _, name := range shepherd.ShareNames() {
 		_ = os.Unsetenv(name) // which fails for no name of ours
@@ -51,13 +48,6 @@ func run(args, variables []string) error {
 		name, value, _ := strings.Cut(variable, "=")
 		_ = os.Setenv(name, value)
 	}
-	path, err := exec.LookPath(args[0])
-	if err == nil || errors.Is(err, exec.ErrDot) {
-		err = fmt.Errorf("%s: %w", path, syscall.Exec(path, args, os.Environ()))
-	}
-	warn(err.Error())
-	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
-		return exitStatus(127)
-	}
-	return exitStatus(126)
+	// env finds and starts it as a launcher would, also a script with no #! line.
+	return syscall.Exec("/usr/bin/env", append([]string{"env", "--"}, args...), os.Environ())
 }

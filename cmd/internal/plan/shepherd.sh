@@ -17,6 +17,11 @@ consumable=@CONSUMABLE@
 # As root's prolog or epilog: see keep_fence. It has the job's environment, so it runs no program but the site's.
 if [[ $1 == --outside ]]; then
 	echo $$ >"$2/cgroup.procs"
+	# Out here the fence's indices would name other jobs' cards.
+	if [[ $SGE_GPU ]]; then
+		for name in SGE_GPU {,APPTAINERENV_,SINGULARITYENV_}CUDA_VISIBLE_DEVICES; do export "$name=$NVIDIA_VISIBLE_DEVICES"; done
+		[[ -z $consumable || $consumable == *.* ]] || export "SGE_HGR_$consumable=${NVIDIA_VISIBLE_DEVICES//,/ }"
+	fi
 	exec "${@:3}"
 fi
 
@@ -44,6 +49,7 @@ requeue() {
 
 # keep_fence lets root's scripts look after all cards, and keeps the job's sshd from logind, which would move it out.
 keep_fence() {
+	[[ $consumable || -e $spool/active_jobs/$job/@GRANT@ ]] || return # with no consumable, only a slice is fenced
 	local key value
 	local -A values
 	while IFS='=' read -r key value; do

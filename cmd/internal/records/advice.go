@@ -34,7 +34,14 @@ func (p Part) unused() bool {
 
 func (j *Job) advise() (advice []string) {
 	say := func(applies func(Part) bool, one, several string) {
-		switch parts := slices.DeleteFunc(slices.Clone(j.GPUs), func(p Part) bool { return !applies(p) }); len(parts) {
+		var parts []Part
+		named := map[[3]string]bool{} // a job that has been requeued may have had a card several times
+		for _, p := range j.GPUs {
+			if key := [3]string{p.Job, p.Host, p.UUID}; applies(p) && !named[key] {
+				parts, named[key] = append(parts, p), true
+			}
+		}
+		switch len(parts) {
 		case 0:
 		case 1:
 			advice = append(advice, j.name(parts)+" "+one)

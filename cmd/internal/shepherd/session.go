@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"gpusensor/cmd/internal/safefs"
@@ -40,27 +41,35 @@ func (s *Session) Variables() []string { return Variables(s.grant, s.ids) }
 
 // localRanks has the variables in which launchers give a process its rank on its host, and the number of ranks there.
 var localRanks = [][2]string{
-	{"LOCAL_RANK", "LOCAL_WORLD_SIZE"}, // torchrun, which may itself be a rank of the others
 	{"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
 	{"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
 	{"MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE"},
+	torchRank,
 }
 
-// RankVariables returns them for this rank's part of the cards.
+var torchRank = [2]string{"LOCAL_RANK", "LOCAL_WORLD_SIZE"}
+
+// RankVariables returns them for this rank's part of the cards. A torchrun that is itself a rank divides its part again.
 func (s *Session) RankVariables() ([]string, error) {
-	for _, names := range localRanks {
-		if os.Getenv(names[0]) == "" {
-			continue
-		}
+	at := slices.IndexFunc(localRanks, func(names [2]string) bool { return os.Getenv(names[0]) != "" })
+	if at < 0 {
+		return nil, errors.New("--per-rank needs a launcher that sets the local rank, as Open MPI, MPICH, Intel MPI, MVAPICH and torchrun do")
+	}
+	launchers := [][2]string{localRanks[at]}
+	if localRanks[at] != torchRank && os.Getenv("TORCHELASTIC_RUN_ID") != "" { // LOCAL_RANK alone may be a script's copy of the other
+		launchers = append(launchers, torchRank)
+	}
+	from, to := 0, len(s.grant.Devices)
+	for _, names := range launchers {
 		rank, rankErr := strconv.Atoi(os.Getenv(names[0]))
 		ranks, ranksErr := strconv.Atoi(os.Getenv(names[1]))
 		if rankErr != nil || ranksErr != nil || rank < 0 || rank >= ranks || ranks > 1<<20 {
 			return nil, fmt.Errorf("%s=%.20q is no rank among %s=%.20q", names[0], os.Getenv(names[0]), names[1], os.Getenv(names[1]))
 		}
-		from, to := part(len(s.grant.Devices), rank, ranks)
-		return variablesOf(s.grant, s.ids, from, to), nil
+		first, end := part(to-from, rank, ranks)
+		from, to = from+first, from+end
 	}
-	return nil, errors.New("--per-rank needs a launcher that sets the local rank, as Open MPI, MPICH, Intel MPI, MVAPICH and torchrun do")
+	return variablesOf(s.grant, s.ids, from, to), nil
 }
 
 // part divides the cards evenly. With more ranks than cards, neighbours share one.

@@ -26,6 +26,14 @@ func TestRanksDivideTheCards(t *testing.T) {
 	variables, err := new(Session).RankVariables()
 	require.NoError(t, err)
 	require.Contains(t, variables, "CUDA_VISIBLE_DEVICES=")
+
+	for _, variable := range [][2]string{{"MPI_LOCALRANKID", "1"}, {"MPI_LOCALNRANKS", "2"}, {"LOCAL_RANK", "0"}, {"LOCAL_WORLD_SIZE", "2"}, {"TORCHELASTIC_RUN_ID", "x"}} {
+		t.Setenv(variable[0], variable[1])
+	}
+	variables, err = s.RankVariables()
+	require.NoError(t, err)
+	require.Contains(t, variables, "CUDA_VISIBLE_DEVICES=2", "torchrun divides its rank's part")
+
 	t.Setenv("MPI_LOCALRANKID", "8")
 	_, err = s.RankVariables()
 	require.ErrorContains(t, err, "is no rank")

@@ -86,7 +86,7 @@ func testFence(t *testing.T, mount, line string) {
 	c.shell("umount " + rig.Binary)
 
 	c.run("qconf", "-mattr", "queue", "prolog", "root@"+c.home("open.sh"), "all.q")
-	require.Contains(t, opens(openScript, "-l", "gpu=1"), "opens 195-0 195-1 195-2 ", "root's prolog is outside")
+	require.Regexp(t, "^opens 195-0 195-1 195-2 .* as GPU-", opens(openScript, "-l", "gpu=1"), "root's prolog is outside")
 	require.Contains(t, jobs[len(jobs)-1].output(), "\nopens "+others+" 195-")
 	c.requireNoQueueInError()
 }
