@@ -101,6 +101,14 @@ func TestAdvice(t *testing.T) {
 	}
 }
 
+func TestAdviceNamesTheCardOfARequeuedJobOnce(t *testing.T) {
+	runs := []Record{record("1.1", "user1", march, time.Hour), record("1.1", "user1", march.Add(2*time.Hour), time.Hour)}
+	for _, r := range runs {
+		r.GPUs[0].Util = new(0.0)
+	}
+	require.Equal(t, []string{"card 0 was never used"}, Summarize("1", runs).Advice)
+}
+
 func TestParseTime(t *testing.T) {
 	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.FixedZone("", 3600))
 	for text, want := range map[string]string{
