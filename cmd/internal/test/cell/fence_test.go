@@ -100,6 +100,7 @@ func testAdoption(c *cell, parent string) {
 	const look = "home/user1/open.sh"
 	j := c.submit("-l", "gpu=1")
 	card := j.started().devices
+	c.awaitValue("node1", "gpu.4.state=job")
 	require.Regexp(c.t, `^opens (195-25\d |195-[0-7] ){3}60`, login("user1", look))
 	require.Contains(c.t, login("user1", rig.Binary+" env --config "+c.settings), card)
 	require.Contains(c.t, login("user2", look), "opens 195-254 195-255 60")

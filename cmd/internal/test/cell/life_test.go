@@ -37,6 +37,7 @@ func TestGrantEndsWithItsRunThoughTheDirectoryIsKept(t *testing.T) {
 
 	requeued := c.submit("-r", "y", "-l", "gpu=1,h=node1")
 	require.Equal(t, uuid(0), requeued.starts(1))
+	c.awaitValue("node1", "gpu_free=1")
 	c.shell("qhold " + requeued.id + "; qmod -rj " + requeued.id)
 	c.awaitValue("node1", "gpu_free=2")
 	other := c.submit("-l", "gpu=1,h=node1")
