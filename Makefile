@@ -60,7 +60,7 @@ fuzz:
 
 bench: bench-cell
 	scripts/install-tools.sh $(TOOLS) gridengine
-	go test -run '^$$' -bench . ./cmd/internal/cluster
+	go test -run '^$$' -bench . ./cmd/internal/cluster ./cmd/internal/sge/spool
 	go test -tags bench -run '^$$' -bench . -benchtime 1x -timeout 30m ./cmd/internal/test/bench $(BENCH)
 
 # The cells are mostly idle, so a benchmark runs several at once.
