@@ -13,10 +13,11 @@ func BenchmarkJobsEnd(b *testing.B) {
 	for range 8000 {
 		rig.Process(b, "other")
 	}
+	first, _ := proc.ReadStat(rig.Process(b, "other").Pid)
 	search := func(mark proc.Mark) func(*testing.B) {
 		return func(b *testing.B) {
 			for b.Loop() {
-				h := holding{Holding: state.Holding{Groups: []uint32{20000}, Mark: mark}}
+				h := holding{Holding: state.Holding{Groups: []uint32{20000}, Since: first.Started, Mark: mark}}
 				h.findSurvivors("/spool", nil)
 			}
 		}

@@ -133,6 +133,9 @@ func (h *holding) findSurvivors(spool string, live []job) {
 				continue
 			}
 			seen[pid] = true
+			if stat, ok := proc.ReadStat(pid); ok && stat.Started < h.Since {
+				continue
+			}
 			marked := h.marks(pid)
 			switch stat, ok := proc.ReadStat(pid); {
 			case !ok, stat.Zombie:
