@@ -64,6 +64,7 @@ func TestMPIRanksGetTheirOwnHostsCards(t *testing.T) {
 
 	ranks, output := c.ranks("-pe", "mpi", "4", "-l", "gpu_per_slot=1", "-V")
 	require.Equal(t, twice(near(0, 1), "rank node2 [GPU-far0,GPU-far1]"), ranks, output)
+	c.awaitValue("node2", "gpu.0.state=free") // that host hears of the end later
 	ranks, output = c.ranks("-pe", "mpi", "4", "-l", "gpu_per_slot=0.5")
 	require.Equal(t, twice(near(0), "rank node2 [GPU-far0]"), ranks, output)
 
