@@ -1,13 +1,13 @@
 package format
 
 import (
+	"fmt"
 	"io"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/common/expfmt"
 
 	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
@@ -18,31 +18,43 @@ var statuses = []sensor.Status{
 	sensor.Hung, sensor.Crashed, sensor.Starting, sensor.Paused, sensor.BadConfig,
 }
 
-// metrics is a collector of the samples that have been set.
-type metrics struct{ samples []prometheus.Metric }
+// metrics has the samples that have been set, by name. Prometheus's own encoder would link HTTP, TLS and protobuf, which cost each sensor several MiB.
+type metrics map[string]family
 
-func (*metrics) Describe(chan<- *prometheus.Desc) {}
-
-func (m *metrics) Collect(to chan<- prometheus.Metric) {
-	for _, sample := range m.samples {
-		to <- sample
-	}
+type family struct {
+	help    string
+	samples []string
 }
 
 // set takes labels as pairs of name and value, and leaves an unknown figure out. A name that ends in _total is a counter's.
-func (m *metrics) set(name, help string, figure *float64, pairs ...string) {
+func (m metrics) set(name, help string, figure *float64, pairs ...string) {
 	if figure == nil {
 		return
 	}
-	var names, labels []string
-	for i := 0; i < len(pairs); i += 2 {
-		names, labels = append(names, pairs[i]), append(labels, render.Printable(pairs[i+1]))
+	var labels []string
+	for pair := range slices.Chunk(pairs, 2) {
+		labels = append(labels, fmt.Sprintf("%s=%q", pair[0], render.Printable(pair[1]))) // of printable text, %q escapes only \ and "
 	}
-	kind := prometheus.GaugeValue
-	if strings.HasSuffix(name, "_total") {
-		kind = prometheus.CounterValue
+	slices.Sort(labels)
+	sample := "gpusensor_" + name
+	if len(labels) > 0 {
+		sample += "{" + strings.Join(labels, ",") + "}"
 	}
-	m.samples = append(m.samples, prometheus.MustNewConstMetric(prometheus.NewDesc("gpusensor_"+name, help, names, nil), kind, *figure, labels...))
+	m[name] = family{help, append(m[name].samples, fmt.Sprintf("%s %g\n", sample, *figure))}
+}
+
+func (m metrics) write(w io.Writer) error {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		kind := "gauge"
+		if strings.HasSuffix(name, "_total") {
+			kind = "counter"
+		}
+		slices.Sort(m[name].samples)
+		fmt.Fprintf(&text, "# HELP gpusensor_%[1]s %s\n# TYPE gpusensor_%[1]s %[3]s\n%s", name, m[name].help, kind, strings.Join(m[name].samples, ""))
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
 }
 
 func indicator(on bool) *float64 {
@@ -55,7 +67,7 @@ func indicator(on bool) *float64 {
 // WritePrometheus prints the page in the text format, in base units.
 func WritePrometheus(w io.Writer, p Page) error {
 	s := p.Snapshot
-	g := new(metrics)
+	g := metrics{}
 	g.set("info", "The driver, and whether the reading is the sensor's or a probe.", indicator(true),
 		"driver_version", s.Driver.Version, "cuda_version", cudaVersion(s.Driver), "source", p.source())
 	g.set("reading_timestamp_seconds", "When the reading was taken.", new(float64(s.Time.Unix())))
@@ -70,19 +82,10 @@ func WritePrometheus(w io.Writer, p Page) error {
 	for i := range s.Cards {
 		g.card(&s.Cards[i])
 	}
-
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(g)
-	families, err := registry.Gather()
-	for _, family := range families {
-		if err == nil {
-			_, err = expfmt.MetricFamilyToText(w, family)
-		}
-	}
-	return err
+	return g.write(w)
 }
 
-func (m *metrics) card(c *sensor.Card) {
+func (m metrics) card(c *sensor.Card) {
 	set := func(name, help string, figure *float64, pairs ...string) {
 		m.set("gpu_"+name, help, figure, append([]string{"gpu", strconv.Itoa(c.Index), "uuid", c.UUID}, pairs...)...)
 	}

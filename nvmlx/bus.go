@@ -1,23 +1,20 @@
 package nvmlx
 
 import (
+	"errors"
 	"fmt"
-	"log/slog"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/jaypipes/ghw"
-	"github.com/jaypipes/pcidb"
 
 	"gpusensor/sensor"
 )
 
-const (
-	nvidiaVendor = "10de"
-	displayClass = "03" // leaves out a card's audio function and NVSwitch bridges
-)
+// cardAlias matches the modalias of NVIDIA's display class, which leaves out a card's audio function.
+var cardAlias = regexp.MustCompile(`(?i)^pci:v000010DE.*bc03sc`)
 
 func devicesDir(root string) string { return filepath.Join(root, "sys/bus/pci/devices") }
 
@@ -34,26 +31,25 @@ func BusSize(root string) int {
 
 // ScanBus lists the NVIDIA cards on the PCI bus, whether or not a driver knows them.
 func ScanBus(root string) ([]sensor.BusCard, error) {
-	// The empty database spares reading pci.ids, since the ids are enough.
-	info, err := ghw.PCI(ghw.WithChroot(root), ghw.WithPCIDB(&pcidb.PCIDB{}),
-		ghw.WithDisableTopology(), ghw.WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
+	devices, err := os.ReadDir(devicesDir(root))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("scan the PCI bus: %w", err)
 	}
-	// ghw answers one unreadable device with an empty list.
-	if len(info.Devices) == 0 && BusSize(root) > 0 {
-		return nil, fmt.Errorf("scan the PCI bus: a device in %s is unreadable", devicesDir(root))
-	}
 	var cards []sensor.BusCard
-	for _, d := range info.Devices {
-		if !strings.EqualFold(d.Vendor.ID, nvidiaVendor) || d.Class.ID != displayClass {
+	for _, d := range devices {
+		dir := filepath.Join(devicesDir(root), d.Name())
+		alias, err := os.ReadFile(filepath.Join(dir, "modalias"))
+		if err != nil {
+			return nil, fmt.Errorf("scan the PCI bus: a device in %s is unreadable: %w", devicesDir(root), err)
+		}
+		if !cardAlias.Match(alias) {
 			continue
 		}
-		dir := filepath.Join(devicesDir(root), d.Address)
-		_, err := os.Lstat(filepath.Join(dir, "physfn"))
+		_, noParent := os.Lstat(filepath.Join(dir, "physfn"))
+		driver, unbound := filepath.EvalSymlinks(filepath.Join(dir, "driver"))
 		cards = append(cards, sensor.BusCard{
-			BusID:   d.Address,
-			Foreign: err == nil || d.Driver != "" && d.Driver != "nvidia",
+			BusID:   d.Name(),
+			Foreign: noParent == nil || unbound == nil && filepath.Base(driver) != "nvidia",
 			NUMA:    numaNode(dir),
 		})
 	}
