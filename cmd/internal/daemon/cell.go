@@ -29,8 +29,7 @@ type qmaster interface {
 	job(spool.Task, spool.GPUNames, config.Settings) (request.Job, error)
 	// runHere returns when a job's run with slots on this host began, or "" if it has none. That is taken for sure if it is known already.
 	runHere(task spool.Task, known string, s config.Settings) (start string, err error)
-	// hostReservations returns the host's, and if it has any, its queues' h_rt.
-	hostReservations(sge.Complexes, config.Settings) ([]sge.Reservation, map[string]time.Duration, error)
+	hostReservations(config.Settings) (calendar, error)
 }
 
 // commands reaches the qmaster of the cell with this common directory.
@@ -78,19 +77,28 @@ func (c commands) runHere(task spool.Task, known string, s config.Settings) (str
 	return "", nil
 }
 
-func (c commands) hostReservations(complexes sge.Complexes, s config.Settings) ([]sge.Reservation, map[string]time.Duration, error) {
-	all, err := c.cell(s).Reservations(complexes)
-	here := slices.DeleteFunc(all, func(r sge.Reservation) bool { return r.On(s.Report.Host).Slots == 0 })
-	if len(here) == 0 {
-		return nil, nil, err
+func (c commands) hostReservations(s config.Settings) (here calendar, err error) {
+	all, err := c.cell(s).Reservations(sge.Complexes{})
+	if here.list = slices.DeleteFunc(all, func(r sge.Reservation) bool { return r.On(s.Report.Host).Slots == 0 }); len(here.list) == 0 {
+		return here, err
+	}
+	// The sensor's own copy of the complexes may lack one that a reservation books.
+	complexes, scheduler, err := c.cell(s).Configuration()
+	if err != nil {
+		return here, err
+	}
+	for _, r := range here.list {
+		for i, res := range r.Resources {
+			r.Resources[i] = complexes.Resource(res.Name, res.Text)
+		}
 	}
 	queues, err := c.cell(s).Listing(complexes, append([]string{"-F", sge.RunTimeName, "-q", "*@" + s.Report.Host}, sge.NoJobs...)...)
-	runTimes := map[string]time.Duration{}
+	here.defaultDuration, here.runTimes = sge.ParseTime(scheduler.Get("default_duration")), map[string]time.Duration{}
 	for instance, values := range queues.Values {
 		queue, _, _ := strings.Cut(instance, "@")
-		runTimes[queue] = sge.ParseTime(values.Get(sge.RunTimeName))
+		here.runTimes[queue] = sge.ParseTime(values.Get(sge.RunTimeName))
 	}
-	return here, runTimes, err
+	return here, err
 }
 
 // cell is what the sensor knows of Grid Engine.
@@ -99,7 +107,6 @@ type cell struct {
 	launchers        []string      // for shepherd_cmd; with none, the cell assigns no cards
 	complexes        sge.Complexes // the consumables
 	scheduleInterval time.Duration // zero until it is known
-	defaultDuration  time.Duration // of a job with no h_rt; zero is without end
 
 	policy     sge.Policy
 	host       sge.HostPolicy
@@ -211,8 +218,9 @@ func (l *loop) handleAnswer(a qmasterAnswer) {
 		l.log.trouble("cannot follow the cell's complexes", a.err)
 		if a.err == nil {
 			l.cell.complexes, l.cell.scheduleInterval = a.complexes.Consumables(), sge.ParseTime(a.scheduler.Get("schedule_interval"))
-			l.cell.defaultDuration = sge.ParseTime(a.scheduler.Get("default_duration"))
 			l.saveNames()
+		} else {
+			l.cell.untilConfiguration = 1
 		}
 		return
 	}

@@ -80,8 +80,8 @@ func (n *node) job(task spool.Task, _ spool.GPUNames, _ config.Settings) (reques
 	return job, n.away
 }
 
-func (n *node) hostReservations(sge.Complexes, config.Settings) ([]sge.Reservation, map[string]time.Duration, error) {
-	return n.booked, map[string]time.Duration{"short.q": time.Hour}, n.away
+func (n *node) hostReservations(config.Settings) (calendar, error) {
+	return calendar{list: n.booked, runTimes: map[string]time.Duration{"short.q": time.Hour}}, n.away
 }
 
 func (n *node) runHere(spool.Task, string, config.Settings) (string, error) {
@@ -157,7 +157,7 @@ func (n *node) arrive(number int, job request.Job) <-chan control.Reply {
 // start returns a job's devices, or why it was refused.
 func (n *node) start(number int, requests string) (string, error) {
 	reply := n.arrive(number, request.Job{Resources: consuming(requests)})
-	for n.settle(); len(reply) == 0; n.settle() {
+	for n.settle(); len(n.jobs.waiting) > 0; n.settle() {
 		n.clock, n.asked = n.clock.Add(retryTime), true
 	}
 	if r := <-reply; r.Error != "" {

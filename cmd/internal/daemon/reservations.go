@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,10 +12,17 @@ import (
 
 // reservations are the host's advance reservations. The scheduler keeps a job off those only as far as it books the same names.
 type reservations struct {
-	list     []sge.Reservation
-	runTimes map[string]time.Duration // each queue's h_rt
-	asking   bool
-	asked    time.Time // when the last call that has ended began
+	calendar
+	unknown error // why the last call failed
+	asking  bool
+	asked   time.Time // when the last call that has ended began
+}
+
+// calendar has a host's reservations, and if there are any, how long its jobs may run.
+type calendar struct {
+	list            []sge.Reservation
+	runTimes        map[string]time.Duration // each queue's h_rt
+	defaultDuration time.Duration            // of a job with no h_rt; zero is without end
 }
 
 // mayCrossReservation reports whether a job could get a card that is reserved, though the scheduler has booked it rightly.
@@ -35,15 +43,13 @@ func (l *loop) awaitsReservations(a admission) bool {
 	}
 	if !r.asking {
 		r.asking = true
-		began, complexes, settings := l.now(), l.cell.complexes, l.settings
+		began, settings := l.now(), l.settings
 		l.inBackground(func() func() {
-			list, runTimes, err := l.qmaster.hostReservations(complexes, settings)
-			return func() {
-				l.log.trouble("cannot follow the advance reservations", err)
-				if r.asking, r.asked = false, began; err == nil {
-					r.list, r.runTimes = list, runTimes
-				}
+			found, err := l.qmaster.hostReservations(settings)
+			if err != nil {
+				err = fmt.Errorf("cannot tell which cards are reserved: %w", err)
 			}
+			return func() { *r = reservations{calendar: found, unknown: err, asked: began} }
 		})
 	}
 	return true
@@ -54,7 +60,7 @@ func (l *loop) reserved(a admission) (uuids []string) {
 	if !l.mayCrossReservation(a) {
 		return nil
 	}
-	runTime := sge.Shorter(cmp.Or(sge.RunTime(a.Job.Resources), l.cell.defaultDuration), l.reservations.runTimes[a.task.Queue()])
+	runTime := sge.Shorter(cmp.Or(sge.RunTime(a.Job.Resources), l.reservations.defaultDuration), l.reservations.runTimes[a.task.Queue()])
 	var crossed []request.Reserved
 	for _, r := range l.reservations.list {
 		if r.ID == a.Job.Reservation || !r.Overlaps(l.now(), runTime) || a.Job.Reservation != "" && r.Start.After(l.now()) {

@@ -127,7 +127,7 @@ func TestOwnerWaitsForItsGuests(t *testing.T) {
 	}
 	t.Run("that go", func(t *testing.T) {
 		n, reply := full(t, "low.q")
-		require.Empty(t, reply)
+		require.Len(t, n.jobs.waiting, 1)
 		n.end(1)
 		require.True(t, (<-reply).Granted)
 	})
@@ -168,7 +168,7 @@ func TestGuestsCardsStayOnOffer(t *testing.T) {
 	n.queue = "gpu.q"
 	owner := n.arrive(2, request.Job{Resources: consuming("gpu=1")})
 	n.pass(time.Minute)
-	require.Empty(t, owner, "a guest from before assignment may hold either card")
+	require.Len(t, n.jobs.waiting, 1, "a guest from before assignment may hold either card")
 	n.end(1)
 	require.True(t, (<-owner).Granted)
 }
@@ -212,6 +212,15 @@ func TestReservationKeepsItsCards(t *testing.T) {
 	n.pass(interval)
 	require.True(t, (<-own).Granted)
 	require.Equal(t, "1", n.mustStart(2, "gpu=1,gpu_mem=40g"), "the first has taken one of its two, and the second comes after it")
+}
+
+func TestNoCardIsGrantedWhileTheReservationsAreUnknown(t *testing.T) {
+	n := toldNode(t, sge.HostPolicy{}, "a100", "t4")
+	n.away = errors.New("away")
+	_, err := n.start(1, "gpu=1")
+	require.ErrorContains(t, err, "cannot tell which cards are reserved: away")
+	n.away = nil
+	n.mustStart(2, "gpu=1")
 }
 
 func TestCardsThatWereSetAsideComeFreeOnQmastersWord(t *testing.T) {
