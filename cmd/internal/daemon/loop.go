@@ -236,7 +236,11 @@ func (l *loop) handleReading(result worker.Result) {
 	}
 	l.publish() // before the answers, so that a client who has one sees it in the report too
 	for _, a := range answers {
-		a.call.Answer(a.reply)
+		if a.reply.Granted { // a job that started sooner could end, unrecorded, behind a sensor that has died
+			l.recorder.OnceStored(func() { a.call.Answer(a.reply) })
+		} else {
+			a.call.Answer(a.reply)
+		}
 	}
 	l.jobs.watcher.Follow(l.jobs.reader.Processes())
 	l.save()

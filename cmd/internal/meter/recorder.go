@@ -21,6 +21,9 @@ const (
 	Off      = "off"
 )
 
+// storeTime is the longest that a slow state_dir holds up a job.
+const storeTime = 2 * time.Second
+
 // Recorder is the sensor's side of the records. One goroutine may use it.
 type Recorder struct {
 	// Spool is execd's directory for the host, if there is one.
@@ -30,6 +33,7 @@ type Recorder struct {
 
 	meter   meter
 	saver   *saver // nil until what an earlier sensor left has been taken up
+	stored  <-chan struct{}
 	lock    *os.File
 	waiting time.Time // when the wait for an earlier sensor's lock began
 	off     bool
@@ -74,8 +78,24 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 	if r.off {
 		lines = nil
 	}
-	r.saver.post(update{savedState{state.Boot(), r.meter.clone(), lines}, settings})
+	r.stored = r.saver.post(savedState{state.Boot(), r.meter.clone(), lines}, settings)
 	return summaries
+}
+
+// OnceStored calls then when the next sensor would know of all that has been observed, or when state_dir has had its time. It does not wait.
+func (r *Recorder) OnceStored(then func()) {
+	stored := r.stored
+	if stored == nil {
+		then()
+		return
+	}
+	go func() {
+		select {
+		case <-stored:
+		case <-time.After(storeTime):
+		}
+		then()
+	}()
 }
 
 // prepareSummaries learns where those of new jobs go, and gives the accountant the latest figures.

@@ -250,11 +250,21 @@ func TestUnreadableRecordBlocksNoOther(t *testing.T) {
 	})
 }
 
+func TestNextSensorKnowsOfAJobOnceItIsLetStart(t *testing.T) {
+	onSite(t, func(s *site) {
+		s.start(7, cards("GPU-0"))
+		s.recorder.Observe(s.read(), s.claims.Jobs, s.settings)
+		onDisk := make(chan string)
+		s.recorder.OnceStored(func() { onDisk <- rig.Read(usageDir(s.settings).Join(stateFile)) })
+		require.Contains(t, <-onDisk, `"job":"7.1"`)
+	})
+}
+
 func TestNoRecordIsDroppedWhileADiskHasRoom(t *testing.T) {
 	onSite(t, func(s *site) {
 		s.step()
 		lines := slices.Repeat([]line{newLine(s.now, records.JobsSuffix, records.Record{})}, mostUnsaved+1)
-		s.recorder.saver.post(update{savedState{Lines: lines}, s.settings})
+		s.recorder.saver.post(savedState{Lines: lines}, s.settings)
 		synctest.Wait()
 		require.Equal(t, len(lines), strings.Count(rig.Read(s.backlog()), marchFile))
 	})

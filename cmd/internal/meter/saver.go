@@ -33,6 +33,7 @@ type savedState struct {
 type update struct {
 	savedState
 	settings config.Settings
+	stored   chan struct{} // closed once that has been tried
 }
 
 // saver writes to state_dir, so that the loop never waits for a disk.
@@ -58,6 +59,7 @@ func startSaver(warn func(string, error)) *saver {
 				trouble = new("state_dir: " + err.Error())
 			}
 			s.trouble.Store(trouble)
+			close(u.stored)
 			s.copier.post(copyRequest{u.settings, u.Meter.Runs, len(u.Lines) > 0})
 		}
 	}()
@@ -65,13 +67,15 @@ func startSaver(warn func(string, error)) *saver {
 }
 
 // post never waits: an update that has not been begun is joined to the new one.
-func (s *saver) post(u update) {
+func (s *saver) post(now savedState, settings config.Settings) (stored <-chan struct{}) {
+	u := update{now, settings, make(chan struct{})}
 	select {
 	case earlier := <-s.updates:
-		u.Lines = append(earlier.Lines, u.Lines...)
+		u.Lines, u.stored = append(earlier.Lines, u.Lines...), earlier.stored
 	default:
 	}
 	s.updates <- u
+	return u.stored
 }
 
 func (s *saver) close() {

@@ -14,8 +14,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/control"
 	"gpusensor/cmd/internal/records"
 	"gpusensor/cmd/internal/sge/spool"
 	"gpusensor/cmd/internal/test/rig"
@@ -59,7 +61,7 @@ func stressScript(jobs int) (script []string, entries map[string]int) {
 		entries[name] = kind.entries
 		switch {
 		case strings.Contains(kind.options, "-now") && i%2 == 0:
-			script = append(script, fmt.Sprintf("qrsh -cwd %s -v %s ./job.sh </dev/null >>out 2>&1 &\n", kind.options, variables))
+			script = append(script, fmt.Sprintf("qrsh -cwd -N %s %s -v %s ./job.sh </dev/null >>out 2>&1 &\n", name, kind.options, variables))
 		case strings.Contains(kind.options, "-now"):
 			// A session that a host turns away is over, and its user tries again.
 			script = append(script, fmt.Sprintf("(until grep -q '^- %s/' ledger; do ./typist '%s ./job.sh' qlogin %s; done) </dev/null >>out 2>&1 &\n",
@@ -68,7 +70,7 @@ func stressScript(jobs int) (script []string, entries map[string]int) {
 			end = "" // which would be that of all three
 			fallthrough
 		default:
-			script = append(script, fmt.Sprintf("qsub -cwd -j y -o out %s -v %s,END=%s job.sh\n", kind.options, variables, end))
+			script = append(script, fmt.Sprintf("qsub -cwd -N %s -j y -o out %s -v %s,END=%s job.sh\n", name, kind.options, variables, end))
 		}
 	}
 	return script, entries
@@ -96,7 +98,10 @@ func (c *cell) requireRecordForEachGrant(node string) {
 		}
 	}
 	for _, path := range grants {
-		if job := filepath.Base(filepath.Dir(path)); strings.Contains(rig.Read(path), `"devices"`) {
+		// A sensor that is killed before it answers leaves a grant under which nothing has run.
+		dir := filepath.Dir(path)
+		unanswered := strings.Contains(rig.Read(dir+"/error")+rig.Read(dir+"/environment"), control.ErrNoSensor.Error())
+		if job := filepath.Base(dir); strings.Contains(rig.Read(path), `"devices"`) && !unanswered {
 			ran[job] = max(ran[job], 1)
 		}
 	}
@@ -116,6 +121,13 @@ func (c *cell) requireRecordForEachGrant(node string) {
 		return true, ""
 	})
 	c.t.Logf("%s: %d jobs with grants", node, len(ran))
+}
+
+// fateOf gathers what the accounting, the daemons and the clients say of the job of this name.
+func (c *cell) fateOf(name string) string {
+	return c.try("bash", "-c", `said=$(qacct -j $0 | grep -E '^(jobnumber|hostname|failed|exit_status)'); echo "$said"
+		grep -hE "\b$(awk '/^jobnumber/ {print $2; exit}' <<<"$said")\.1\b" spool/qmaster/messages spool/execd/*/messages
+		grep -iE 'qrsh|error' home/user1/out | sort | uniq -c | head -20`, name).Stdout
 }
 
 func TestMixedLoadGrantsNothingTwice(t *testing.T) {
@@ -199,11 +211,11 @@ func TestMixedLoadGrantsNothingTwice(t *testing.T) {
 	missing, refused := 0, len(linesWith(rig.Read(c.home("out")), "refused by"))
 	for name, n := range entries {
 		missing += max(0, n-seen[name])
-		if n != 2 {
-			require.GreaterOrEqual(t, seen[name], n, "%s never ran", name)
+		if n != 2 && seen[name] < n {
+			t.Errorf("%s never ran:\n%s", name, c.fateOf(name))
 		}
 	}
-	require.LessOrEqual(t, missing, refused)
+	assert.LessOrEqual(t, missing, refused)
 	require.True(t, cardFailed && killedSensor)
 	t.Logf("%d jobs, %d tasks refused, %d resubmitted, %d requeues", jobs, missing, resubmitted, strings.Count(rig.Read(c.dir+"/spool/qmaster/messages"), "requeued from"))
 
