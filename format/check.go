@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
@@ -66,6 +67,9 @@ func Check(p Page, limits Limits) (Verdict, string) {
 	text := strings.Join(summary, ", ")
 	if verdict == CheckOK {
 		text = census(s)
+	}
+	if took := s.SlowStart(); took > 0 {
+		text += fmt.Sprintf(", the driver took %v to start: %s", took.Round(time.Second), sensor.PersistenceAdvice)
 	}
 	return verdict, fmt.Sprintf("%s (%s) | %s", CheckLine(verdict, text), p.source(), performance(s, limits))
 }

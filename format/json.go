@@ -81,12 +81,13 @@ type unitJSON struct {
 }
 
 type processJSON struct {
-	PID     int     `json:"pid"`
-	Name    string  `json:"name,omitempty"`
-	User    string  `json:"user,omitempty"`
-	Job     string  `json:"job,omitempty"`
-	Bytes   *uint64 `json:"memory_used_bytes,omitempty"`
-	Ignored bool    `json:"ignored,omitempty"`
+	PID     int      `json:"pid"`
+	Name    string   `json:"name,omitempty"`
+	User    string   `json:"user,omitempty"`
+	Job     string   `json:"job,omitempty"`
+	Bytes   *uint64  `json:"memory_used_bytes,omitempty"`
+	Util    *float64 `json:"util_percent,omitempty"`
+	Ignored bool     `json:"ignored,omitempty"`
 }
 
 // WriteJSON prints the page as one object on one line.
@@ -133,7 +134,7 @@ func (p Page) unitJSON(uuid string, s sensor.Standing, u sensor.Usage) unitJSON 
 	}
 	for _, process := range u.Processes {
 		unit.Processes = append(unit.Processes, processJSON{
-			process.PID, render.Printable(process.Name), p.user(process), render.Printable(process.Job), process.Bytes, process.Ignored,
+			process.PID, render.Printable(process.Name), p.user(process), render.Printable(process.Job), process.Bytes, process.Util, process.Ignored,
 		})
 	}
 	return unit

@@ -88,6 +88,7 @@ func (c *caller) listProcessSamples(device nvml.Device, since uint64) ([]nvml.Pr
 		if len(c.processSamples) < room {
 			c.processSamples = make([]nvml.ProcessUtilizationSample, room)
 		}
+		clear(c.processSamples) // the driver may leave them as they are
 		count := C.uint(room)
 		ret := nvml.Return(C.list_process_samples(address(processSamplesSymbol), pointerOf(device), unsafe.Pointer(&c.processSamples[0]), &count, C.ulonglong(since)))
 		switch {

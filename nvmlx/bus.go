@@ -13,8 +13,14 @@ import (
 	"gpusensor/sensor"
 )
 
-// cardAlias matches the modalias of NVIDIA's display class, which leaves out a card's audio function.
-var cardAlias = regexp.MustCompile(`(?i)^pci:v000010DE.*bc03sc`)
+// nvidiaAlias matches the modalias of a card, of the display class, or of a bridge such as an NVSwitch. It leaves out a card's audio function.
+var nvidiaAlias = regexp.MustCompile(`(?i)^pci:v000010DE.*bc(?:03sc|(06sc80))`)
+
+// Bus has NVIDIA's devices on the PCI bus.
+type Bus struct {
+	Cards    []sensor.BusCard
+	Switches int // those that no other driver has taken, as for a guest
+}
 
 func devicesDir(root string) string { return filepath.Join(root, "sys/bus/pci/devices") }
 
@@ -29,31 +35,32 @@ func BusSize(root string) int {
 	return len(names)
 }
 
-// ScanBus lists the NVIDIA cards on the PCI bus, whether or not a driver knows them.
-func ScanBus(root string) ([]sensor.BusCard, error) {
+// ScanBus lists the devices, whether or not a driver knows them.
+func ScanBus(root string) (bus Bus, err error) {
 	devices, err := os.ReadDir(devicesDir(root))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("scan the PCI bus: %w", err)
+		return Bus{}, fmt.Errorf("scan the PCI bus: %w", err)
 	}
-	var cards []sensor.BusCard
 	for _, d := range devices {
 		dir := filepath.Join(devicesDir(root), d.Name())
 		alias, err := os.ReadFile(filepath.Join(dir, "modalias"))
 		if err != nil {
-			return nil, fmt.Errorf("scan the PCI bus: a device in %s is unreadable: %w", devicesDir(root), err)
+			return Bus{}, fmt.Errorf("scan the PCI bus: a device in %s is unreadable: %w", devicesDir(root), err)
 		}
-		if !cardAlias.Match(alias) {
+		match := nvidiaAlias.FindSubmatch(alias)
+		if match == nil {
 			continue
 		}
 		_, noParent := os.Lstat(filepath.Join(dir, "physfn"))
 		driver, unbound := filepath.EvalSymlinks(filepath.Join(dir, "driver"))
-		cards = append(cards, sensor.BusCard{
-			BusID:   d.Name(),
-			Foreign: noParent == nil || unbound == nil && filepath.Base(driver) != "nvidia",
-			NUMA:    numaNode(dir),
-		})
+		foreign := noParent == nil || unbound == nil && filepath.Base(driver) != "nvidia" && filepath.Base(driver) != "nvidia-nvswitch"
+		if match[1] == nil {
+			bus.Cards = append(bus.Cards, sensor.BusCard{BusID: d.Name(), Foreign: foreign, NUMA: numaNode(dir)})
+		} else if !foreign {
+			bus.Switches++
+		}
 	}
-	return cards, nil
+	return bus, nil
 }
 
 func numaNode(dir string) *int {

@@ -1,6 +1,9 @@
 package nvmlx
 
 import (
+	"slices"
+	"time"
+
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"gpusensor/sensor"
@@ -13,8 +16,10 @@ func (c *card) readProcessActivity(processes []sensor.Process) {
 	crowdedBefore := c.crowded // a neighbour that has just left has worked in this stretch too
 	c.crowded = len(processes) > 1
 	if len(processes) == 0 || !c.crowded && !crowdedBefore {
-		c.processesSeen = 0
 		return
+	}
+	if c.processesSeen > uint64(time.Now().UnixMicro()) { // the clock has been set back
+		c.processesSeen = 0
 	}
 	var samples []nvml.ProcessUtilizationSample
 	outcome := c.outcome("process samples", func() {
@@ -26,6 +31,13 @@ func (c *card) readProcessActivity(processes []sensor.Process) {
 	if outcome != nvml.SUCCESS && outcome != nvml.ERROR_NOT_FOUND {
 		return
 	}
+	// Some drivers answer with success and write nothing, which tells nothing.
+	if len(samples) > 0 && !slices.ContainsFunc(samples, func(s nvml.ProcessUtilizationSample) bool { return s.TimeStamp != 0 }) {
+		return
+	}
+	samples = slices.DeleteFunc(samples, func(s nvml.ProcessUtilizationSample) bool {
+		return s.TimeStamp <= c.processesSeen || !slices.ContainsFunc(processes, func(p sensor.Process) bool { return p.PID == int(s.Pid) })
+	})
 	for i := range processes {
 		processes[i].Util, processes[i].MemUtil = meanOfProcess(samples, processes[i].PID)
 	}

@@ -125,6 +125,10 @@ func (c *card) readQuickFigures(o Options) sensor.Device {
 			d.ClockMHz = getInt(c.caller, "nvmlDeviceGetClockInfo", func() (uint32, nvml.Return) { return h.GetClockInfo(nvml.CLOCK_GRAPHICS) })
 		})
 	}
+	if o.Persistence {
+		mode := get(c.caller, "nvmlDeviceGetPersistenceMode", h.GetPersistenceMode)
+		d.Persistent = mode != nil && *mode == nvml.FEATURE_ENABLED
+	}
 	if d.MIG {
 		d.Instances = c.readInstances()
 	} else {

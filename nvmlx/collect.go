@@ -13,6 +13,8 @@ type lane struct {
 	began time.Time // zero unless a read is under way
 	// late is set while the card is left behind. It is still read, but not waited for, until a read is quick enough.
 	late bool
+	// started is set once a read has ended. Without persistence mode, the first has to start the card.
+	started bool
 }
 
 type answer struct {
@@ -26,7 +28,7 @@ type answer struct {
 func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Device {
 	for len(r.answers) > 0 {
 		a := <-r.answers // from a late card, and too old to use
-		a.lane.began, a.lane.late = time.Time{}, a.took > o.CardTimeout
+		a.lane.began, a.lane.late, a.lane.started = time.Time{}, a.took > o.CardTimeout, true
 	}
 	devices := make([]sensor.Device, len(lanes))
 	awaited := map[*lane]bool{}
@@ -49,7 +51,7 @@ func (r *Reader) collect(lanes []*lane, began time.Time, o Options) []sensor.Dev
 	for len(awaited) > 0 {
 		select {
 		case a := <-r.answers:
-			a.lane.began = time.Time{}
+			a.lane.began, a.lane.started = time.Time{}, true
 			if !awaited[a.lane] {
 				a.lane.late = a.took > o.CardTimeout
 				continue

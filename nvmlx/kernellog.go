@@ -25,9 +25,12 @@ const (
 	maxLoggedXids = 16 * sensor.MaxCards
 )
 
-// A record is "priority,sequence,microseconds,flags;text". The kernel gives what a user writes a
-// priority of 8 or more. Behind the address may stand a MIG instance.
-var xidRecord = regexp.MustCompile(`^[0-7],(\d{1,18}),(\d{1,15})[^;]*;NVRM: Xid \((?:PCI:)?([[:xdigit:]]+:[[:xdigit:]]{2}:[[:xdigit:]]{2})[^)]*\): (\d{1,4})\b`)
+// A record is "priority,sequence,microseconds,flags;text". The kernel gives what a user writes a priority of 8 or more.
+// Behind the address may stand a MIG instance. A process chooses its own name, of up to 15 bytes, so the message begins behind that.
+var xidRecord = regexp.MustCompile(`^[0-7],(\d{1,18}),(\d{1,15})[^;]*;(?:NVRM: |(?:nvidia-nvswitch\d*: )?(S))Xid ` +
+	`\((?:PCI:)?([[:xdigit:]]+:[[:xdigit:]]{2}:[[:xdigit:]]{2})[^)]*\): (\d{1,5})\b(?:, pid=[^,]*, name=(?:(?:\\x..|.){0,15},|.*))?(.*)`)
+
+var severityMark = regexp.MustCompile(`(?i)\b(non[- ]?)?fatal\b`)
 
 // KernelLog finds the Xids in the kernel's log, or in a plain file of its records. The worst of them never arrive
 // as NVML events, and the log also holds those from before a sensor started. The zero value is ready.
@@ -116,7 +119,9 @@ func (l *KernelLog) note(line []byte, backlog bool) {
 	if backlog {
 		x.Time = x.Time.Add(-max(uptime()-sinceBoot, 0))
 	}
-	switch i := slices.IndexFunc(l.xids, func(known sensor.LoggedXid) bool { return known.Slot == x.Slot && known.Code == x.Code }); {
+	switch i := slices.IndexFunc(l.xids, func(known sensor.LoggedXid) bool {
+		return known.Slot == x.Slot && known.Switch == x.Switch && known.Code == x.Code && known.Severity == x.Severity
+	}); {
 	case i < 0 && len(l.xids) < maxLoggedXids:
 		l.xids = append(l.xids, x)
 	case i >= 0 && x.Sequence > l.xids[i].Sequence:
@@ -133,9 +138,20 @@ func parseXidRecord(line []byte) (x sensor.LoggedXid, sinceBoot time.Duration, o
 	// The pattern admits only numbers that fit.
 	x.Sequence, _ = strconv.ParseUint(string(match[1]), 10, 64)
 	micros, _ := strconv.ParseInt(string(match[2]), 10, 64)
-	x.Code, _ = strconv.Atoi(string(match[4]))
-	x.Slot, x.Count = sensor.CanonicalBusID(string(match[3])), 1
-	return x, time.Duration(micros) * time.Microsecond, true
+	x.Code, _ = strconv.Atoi(string(match[5]))
+	x.Slot, x.Count = sensor.CanonicalBusID(string(match[4])), 1
+	switch mark := severityMark.FindSubmatch(match[6]); {
+	case mark == nil:
+	case mark[1] == nil:
+		x.Severity = sensor.Fatal
+	default:
+		x.Severity = sensor.Nonfatal
+	}
+	if match[3] != nil {
+		x.Switch = x.Slot + ".0"
+	}
+	// A switch's unmarked records are the details of the one before.
+	return x, time.Duration(micros) * time.Microsecond, x.Switch == "" || x.Severity != sensor.Unmarked
 }
 
 func uptime() time.Duration {

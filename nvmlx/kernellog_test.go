@@ -48,6 +48,30 @@ func TestOnlyTheKernelsOwnXidsCount(t *testing.T) {
 	require.Equal(t, want, seen(), "records that are read again count once")
 }
 
+func TestSeverityIsTheDriversWord(t *testing.T) {
+	const card, nvswitch = "NVRM: Xid (PCI:0000:1a:00): ", "nvidia-nvswitch3: SXid (PCI:0000:c1:00.0): "
+	for text, want := range map[string]string{
+		card + "149, NETIR_LINK_EVT Fatal XC0 i0 Link 03":                      "149 fatal",
+		card + "145, RLW_SRC_TRACK Nonfatal XC1 i0 Link 00 (0x04 0x08)":        "145 nonfatal",
+		card + "149, pid=7, name=a, NETIR_LINK_EVT Fatal XC0 i0 Link 03":       "149 fatal",
+		card + "74, pid='<unknown>', name=<unknown>, NVLink: fatal error":      "74 fatal",
+		card + "74, NVLink: non-fatal error detected on link 4":                "74 nonfatal",
+		card + "109, pid=7, name=Fatal, Ch 00000008, errorString CTX SWITCH":   "109",
+		card + "79, pid=7, name=a, Nonfatal, b, GPU has fallen off the bus.":   "79",
+		card + `79, pid=7, name=\x0a\x0a\x0a, nonfatal, GPU has fallen off`:    "79",
+		card + "109, pid=7, name=a name that is longer than any can be, Fatal": "109",
+		nvswitch + "20034, Fatal, Link 30 LTSSM Fault Up":                      "20034 fatal 0000:c1:00.0",
+		nvswitch + "12028, Non-fatal, Link 32 egress non-posted PRIV error":    "12028 nonfatal 0000:c1:00.0",
+		nvswitch + "20034, Severity 1 Engine instance 30":                      "",
+	} {
+		got := ""
+		if x, _, ok := parseXidRecord([]byte("4,1,1,-;" + text)); ok {
+			got = strings.TrimSpace(fmt.Sprintf("%d %s %s", x.Code, x.Severity, x.Switch))
+		}
+		require.Equal(t, want, got, text)
+	}
+}
+
 func TestLogThatUsersCanWriteIsRefused(t *testing.T) {
 	root := t.TempDir()
 	writeLog(t, root, records)

@@ -24,14 +24,18 @@ func (c *caller) readProcesses(h nvml.Device, u *sensor.Usage) {
 		}
 		u.Listed = u.Listed || list == "Compute"
 		for _, info := range *infos {
-			if slices.ContainsFunc(u.Processes, func(p sensor.Process) bool { return p.PID == int(info.Pid) }) {
-				continue
+			graphics := list == "Graphics"
+			at := slices.IndexFunc(u.Processes, func(p sensor.Process) bool { return p.PID == int(info.Pid) })
+			if at < 0 {
+				at, u.Processes = len(u.Processes), append(u.Processes, sensor.Process{PID: int(info.Pid), Graphics: graphics})
 			}
-			p := sensor.Process{PID: int(info.Pid), Graphics: list == "Graphics"}
-			if info.UsedGpuMemory != math.MaxUint64 {
-				p.Bytes = new(info.UsedGpuMemory)
+			p := &u.Processes[at]
+			if p.Graphics != graphics {
+				p.Graphics, p.AlsoComputes = true, true
 			}
-			u.Processes = append(u.Processes, p)
+			if size := info.UsedGpuMemory; size != math.MaxUint64 && (p.Bytes == nil || size > *p.Bytes) {
+				p.Bytes = &size
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package nvmlx
 
 import (
+	"slices"
 	"time"
 
 	"gpusensor/sensor"
@@ -18,6 +19,8 @@ type Options struct {
 	Topology bool
 	// SkipClock saves the call for each card's present clock.
 	SkipClock bool
+	// Persistence adds a call for each card's persistence mode.
+	Persistence bool
 }
 
 // Reader takes readings from one NVML library. A process can use only one.
@@ -43,6 +46,11 @@ func NewReader(library string, progress func(), xid func(uuid string, code int))
 // Outdated reports whether it takes a new process to go on: the driver has gone from under this
 // one, or the library has changed on disk.
 func (r *Reader) Outdated() bool { return r.broken || r.lib != nil && r.lib.replaced() }
+
+// Starting reports whether a card has yet to answer for the first time.
+func (r *Reader) Starting() bool {
+	return slices.ContainsFunc(r.lanes, func(l *lane) bool { return !l.started })
+}
 
 // Read takes a reading, without the bus. It blocks for as long as the driver as a whole does.
 func (r *Reader) Read(o Options) sensor.Reading {

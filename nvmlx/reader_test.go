@@ -115,6 +115,24 @@ func TestEightCardsTakeAtMostAHundredCalls(t *testing.T) {
 	})
 }
 
+func TestOnlyNewSamplesOfListedProcessesCount(t *testing.T) {
+	onHost(t, "580.65.06", fmt.Sprintf("gpu 0 compute=1:100:-1:40 compute=%d:100 graphics=1:100 %s", os.Getpid(), h100), func(h *host) {
+		utils := func() []*float64 {
+			time.Sleep(usualPeriod) // for a new sample
+			processes := h.read()[0].Processes
+			require.True(t, processes[0].Graphics && processes[0].AlsoComputes)
+			return []*float64{processes[0].Util, processes[1].Util}
+		}
+		require.Equal(t, []*float64{new(40.0), new(0.0)}, utils())
+		h.change("gpu 0 unwritten=1")
+		require.Equal(t, []*float64{nil, nil}, utils())
+		h.change("gpu 0 unwritten=0 old_samples=1")
+		require.Equal(t, []*float64{new(0.0), new(0.0)}, utils())
+		h.change("gpu 0 old_samples=0")
+		require.Equal(t, []*float64{new(40.0), new(0.0)}, utils())
+	})
+}
+
 func TestFaultsShowInTheNextReading(t *testing.T) {
 	onHost(t, "580.65.06", "gpu 0-7 fabric=3 "+h100, func(h *host) {
 		h.read()

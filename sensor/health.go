@@ -3,6 +3,7 @@ package sensor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -12,8 +13,15 @@ const (
 	modeExclusive  = 3
 )
 
-// recoverIMEX is the one recovery action that concerns only work across hosts.
-const recoverIMEX = 5
+// NVML's recovery actions. All others ask for a reset.
+const (
+	recoverNothing       = 0
+	recoverNodeReboot    = 2
+	recoverDrainP2P      = 3
+	recoverDrainAndReset = 4
+	recoverIMEX          = 5
+	recoverSystemReboot  = 7
+)
 
 // NVML's reasons for a lowered clock. The others, such as idling or the power cap, are normal.
 const (
@@ -21,30 +29,65 @@ const (
 	thermalSlowdown  = 0x20 | 0x40
 )
 
-// unfit returns the state of a card that must not be offered whoever is on it.
-func (c *Card) unfit(r Reading, latched string, claims Claims, p Policy) (state State, reason string, unfit bool) {
-	switch {
-	case r.Driver.Down():
-		return Failed, r.Driver.Reason, true
-	case r.Driver.Status != OK:
-		return Unknown, r.Driver.Reason, true
+// warns stands in a rule for a state, and leaves the card as it is.
+const warns State = "warns"
+
+type healthRule struct {
+	applies bool
+	state   State
+	reason  string
+}
+
+// healthRules has all that withholds a card whoever is on it, and all warnings about its hardware. Of the former, the first that applies decides.
+func (c *Card) healthRules(r Reading, latched string, claims Claims, p Policy) []healthRule {
+	h, driver := c.Health, r.Driver
+	asksFor := func(actions ...int) bool { return slices.Contains(actions, h.Recovery) }
+	return []healthRule{
+		{driver.Down(), Failed, driver.Reason},
+		{driver.Status != OK, Unknown, driver.Reason},
+		{c.Lost != "", Failed, c.Lost},
+		{h.RemapFailed, Failed, "row remapping failed"},
+		{h.SRAMThreshold, Failed, "SRAM errors are past the threshold at which NVIDIA's diagnostic fails a card"},
+		{h.Fabric == FabricFailed, Failed, "the fabric manager could not register the card: see the log of nvidia-fabricmanager"},
+		{h.Fabric == FabricNotStarted, Failed, "the fabric manager has not registered the card (not started): is nvidia-fabricmanager running?"},
+		{h.Fabric == FabricInProgress, Failed, "the fabric manager has not registered the card (in progress): is nvidia-fabricmanager running?"},
+		{h.Fabric == "" && driver.NoFabricManager, Failed, "the host has NVSwitches, but no fabric manager runs: start nvidia-fabricmanager"},
+		{driver.UVMError != "", Failed, "no CUDA program can start, since nvidia-uvm does not open (" + driver.UVMError + "): reload that module, or reboot"},
+		{asksFor(recoverNodeReboot, recoverSystemReboot), Failed, "the driver asks for a reboot"},
+		{asksFor(recoverDrainP2P, recoverDrainAndReset), Failed, "the driver asks for a drain"},
+		{!asksFor(recoverNothing, recoverIMEX), Failed, "the driver asks for a reset"},
+		{latched != "", Failed, latched},
+		{c.Drain != nil, Drained, c.Drain.describe()},
+		{c.MIG && len(c.Instances) == 0 && !c.Denied, Failed, "MIG is on, but the card has no instances: create them, or turn MIG off"},
+		{c.inMode(modeProhibited), Drained, "compute mode is prohibited"},
+		{claims.Unreadable != "", Drained, claims.Unreadable},
+		{c.Denied, Unknown, "no permission to open the card"},
+		{p.Untrusted, Unknown, "no valid settings have been read"},
+
+		{c.LastXid != nil, warns, c.LastXid.describe()},
+		{asksFor(recoverIMEX), warns, "the driver asks for its IMEX domain to be recovered; work within this host goes on"},
+		{h.ClockReasons&thermalSlowdown != 0, warns, "thermal slowdown"},
+		{h.ClockReasons&thermalSlowdown == 0 && h.ClockReasons&hardwareSlowdown != 0, warns, "hardware slowdown"},
+		{h.RemapPending, warns, "a row remap is pending"},
+		{h.RetirePending, warns, "a page retirement is pending"},
 	}
-	if fault := cmp.Or(c.fault(), latched); fault != "" {
-		return Failed, fault, true
+}
+
+// obey overrules the state that a card's users gave it.
+func (c *Card) obey(rules []healthRule) {
+	withheld := false
+	for _, rule := range rules {
+		switch {
+		case !rule.applies:
+		case rule.state == warns:
+			c.Warnings = append(c.Warnings, rule.reason)
+		case !withheld:
+			withheld, c.State, c.Reason = true, rule.state, rule.reason
+			for i := range c.Instances {
+				c.Instances[i].State, c.Instances[i].Reason = rule.state, rule.reason
+			}
+		}
 	}
-	switch {
-	case c.Drain != nil:
-		return Drained, c.Drain.describe(), true
-	case c.inMode(modeProhibited):
-		return Drained, "compute mode is prohibited", true
-	case claims.Unreadable != "":
-		return Drained, claims.Unreadable, true
-	case c.Denied:
-		return Unknown, "no permission to open the card", true
-	case p.Untrusted:
-		return Unknown, "no valid settings have been read", true
-	}
-	return Unknown, "", false
 }
 
 func (c *Card) inMode(mode int) bool {
@@ -71,52 +114,21 @@ func (c *Card) recall(before *Card) {
 	}
 }
 
-// fault returns the trouble that the driver shows right now.
-func (c *Card) fault() string {
-	switch h := c.Health; {
-	case c.Lost != "":
-		return c.Lost
-	case h.RemapFailed:
-		return "row remapping failed"
-	case h.SRAMThreshold:
-		return "SRAM errors are past the threshold at which NVIDIA's diagnostic fails a card"
-	case h.Fabric == FabricFailed:
-		return "the fabric manager could not register the card: see the log of nvidia-fabricmanager"
-	case h.Fabric == FabricNotStarted, h.Fabric == FabricInProgress:
-		return fmt.Sprintf("the fabric manager has not registered the card (%s): is nvidia-fabricmanager running?", h.Fabric)
-	case h.Recovery == 2, h.Recovery == 7:
-		return "the driver asks for a reboot"
-	case h.Recovery == 3, h.Recovery == 4:
-		return "the driver asks for a drain"
-	case h.Recovery != 0 && h.Recovery != recoverIMEX:
-		return "the driver asks for a reset"
+// PersistenceAdvice is what shortens the driver's start.
+const PersistenceAdvice = "turn on persistence mode (nvidia-persistenced, or nvidia-smi -pm 1)"
+
+// SlowStart returns how long the driver took to start, if that was longer than the timeout and persistence mode may shorten it.
+func (s *Snapshot) SlowStart() time.Duration {
+	if !slices.ContainsFunc(s.Cards, func(c Card) bool { return !c.Persistent }) {
+		return 0
 	}
-	return ""
+	return s.Driver.SlowStart
 }
 
-// warn adds the warnings that come from the hardware.
-func (c *Card) warn() {
-	if c.LastXid != nil {
-		c.Warnings = append(c.Warnings, c.LastXid.describe())
+func (d *Drain) describe() string {
+	if d == nil {
+		return ""
 	}
-	if c.Health.Recovery == recoverIMEX {
-		c.Warnings = append(c.Warnings, "the driver asks for its IMEX domain to be recovered; work within this host goes on")
-	}
-	switch reasons := c.Health.ClockReasons; {
-	case reasons&thermalSlowdown != 0:
-		c.Warnings = append(c.Warnings, "thermal slowdown")
-	case reasons&hardwareSlowdown != 0:
-		c.Warnings = append(c.Warnings, "hardware slowdown")
-	}
-	if c.Health.RemapPending {
-		c.Warnings = append(c.Warnings, "a row remap is pending")
-	}
-	if c.Health.RetirePending {
-		c.Warnings = append(c.Warnings, "a page retirement is pending")
-	}
-}
-
-func (d Drain) describe() string {
 	if d.By == "" {
 		return d.Reason
 	}

@@ -3,7 +3,6 @@ package sensor
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -22,6 +21,9 @@ type Latch struct {
 	// one was seen, for as long as the other has not been.
 	Counted   time.Time `json:"counted,omitzero"`
 	Contained time.Time `json:"contained,omitzero"`
+	// It can raise Xid 48 as well. These are the times of the one that is latched, and of the latest Xid 94.
+	DoubleBit     time.Time `json:"double_bit,omitzero"`
+	LastContained time.Time `json:"last_contained,omitzero"`
 }
 
 // xid returns the code that the reason names, or 0. A stored latch has it nowhere else.
@@ -50,15 +52,15 @@ func (c *Card) Cleared(latches map[string]Latch) (cleared Latch, fault string) {
 // after returns the latch as a reading leaves it.
 func (l Latch) after(r Reading, c *Card, p Policy) Latch {
 	wasClear := l.Reason == ""
-	for _, code := range r.Xids[c.UUID] {
-		l = l.afterXid(Xid{code, r.Time}, r.Time, p)
+	for _, x := range r.eventsFor(c) {
+		l = l.afterXid(x, r.Time, p)
 	}
 	first := l.NextRecord
 	for _, x := range r.loggedFor(c) {
-		if x.Sequence >= first && (p.fatal(x.Code) || x.Code == xidContained) {
+		if x.Sequence >= first && (p.fatal(x.Xid) || x.Code == xidContained) {
 			// Records from before this sensor cannot be matched to errors by their time, so each excuses one.
 			tooFew := x.Code == xidContained && r.Time.Sub(x.Time) > containmentTime && *cmp.Or(c.Health.UncorrectedECC, new(uint64)) > uint64(x.Count)
-			if p.fatal(x.Code) || !tooFew {
+			if p.fatal(x.Xid) || !tooFew {
 				l = l.afterXid(x.Xid, r.Time, p)
 			}
 			l.NextRecord = max(l.NextRecord, x.Sequence+1)
@@ -72,11 +74,19 @@ func (l Latch) after(r Reading, c *Card, p Policy) Latch {
 }
 
 func (l Latch) afterXid(x Xid, now time.Time, p Policy) Latch {
-	switch onlyCounted := !l.Counted.IsZero(); {
-	case p.fatal(x.Code) && (l.Reason == "" || onlyCounted):
-		l.Reason, l.Counted = x.describe(), time.Time{}
+	beside := func(t time.Time) bool { return x.Time.Sub(t).Abs() < containmentTime }
+	switch excusable := !l.Counted.IsZero() || !l.DoubleBit.IsZero(); {
+	case x.Code == xidDoubleBit && (beside(l.LastContained) || beside(l.DoubleBit)):
+	case x.Code == xidDoubleBit && p.fatal(x) && l.DoubleBit.IsZero() && (l.Reason == "" || now.Sub(l.Counted) < containmentTime):
+		l.Reason, l.Counted, l.DoubleBit = x.describe(), time.Time{}, x.Time
+	case p.fatal(x):
+		if l.Reason == "" || excusable {
+			l.Reason, l.Counted, l.DoubleBit = x.describe(), time.Time{}, time.Time{}
+		}
 	case x.Code == xidContained:
-		l.Contained = now
+		if l.Contained, l.LastContained = now, x.Time; beside(l.DoubleBit) {
+			l.Reason, l.DoubleBit = "", time.Time{}
+		}
 	}
 	return l
 }
@@ -96,8 +106,4 @@ func (l Latch) afterCount(ecc *uint64, now time.Time) Latch {
 		l.AcceptedECC = 0 // a reset cleared the counter
 	}
 	return l
-}
-
-func (p Policy) fatal(code int) bool {
-	return code == Unavailable || slices.Contains(p.FatalXids, code)
 }

@@ -146,54 +146,36 @@ func (u Unit) hidesUser(before Unit) bool {
 // attribute marks each process, and returns a job that has a right to be there and a process that has none.
 func (o occupancy) attribute(u Unit) (job, stranger string) {
 	u.Processes = slices.Clone(u.Processes)
+	var bystanders []*Process
 	for i := range u.Processes {
 		p := &u.Processes[i]
-		owner := o.jobs.owner(p)
-		if owner != nil {
-			p.Job = owner.ID
+		var grant *Grant
+		if owner := o.jobs.owner(p); owner != nil {
+			p.Job, grant = owner.ID, owner.Grant
 		}
 		p.Ignored = slices.Contains(o.policy.IgnoreProcesses, p.Name)
+		if p.Job != "" && !grant.holds(u.UUID) && p.onlyDraws(u.card) && p.Bytes != nil && *p.Bytes < strayBytes {
+			p.Job, p.Ignored, p.Stray = "", true, true
+		}
+		entitled := p.Job != "" && (grant == nil || grant.holds(u.UUID))
 		switch {
-		case p.Ignored, p.isDesktop():
-		case p.Job == "":
-			stranger = cmp.Or(stranger, p.describe()+" belongs to no job")
-		case owner != nil && owner.Grant != nil && !owner.Grant.holds(u.UUID):
-			stranger = cmp.Or(stranger, fmt.Sprintf("%s belongs to job %s, which was not granted it", p.describe(), p.Job))
-		default:
+		case p.exempt(), entitled && p.Ignored && p.size() < o.policy.DesktopMemory:
+		case entitled:
 			job = cmp.Or(job, p.Job)
+		case p.Ignored, p.Job == "" && p.onlyDraws(u.card):
+			bystanders = append(bystanders, p)
+		default:
+			stranger = cmp.Or(stranger, p.unentitled())
 		}
 	}
-	return job, cmp.Or(stranger, o.desktop(u))
+	return job, cmp.Or(stranger, o.crowding(u, bystanders))
 }
 
-func (p *Process) isDesktop() bool { return p.Graphics && p.Job == "" && !p.Ignored }
-
-// desktop says why the graphics clients of no job are more than a desktop, if they are.
-func (o occupancy) desktop(u Unit) string {
-	var largest *Process
-	var held uint64
-	sized := true
-	for i := range u.Processes {
-		if p := &u.Processes[i]; p.isDesktop() {
-			held, sized = held+p.size(), sized && p.Bytes != nil
-			if largest == nil || p.size() > largest.size() {
-				largest = p
-			}
-		}
+func (p *Process) unentitled() string {
+	if p.Job == "" {
+		return p.describe() + " belongs to no job"
 	}
-	if largest == nil {
-		return ""
-	}
-	if !sized {
-		if u.Memory == nil {
-			return largest.describe() + " belongs to no job, and the driver does not say how much it holds"
-		}
-		held += u.unlistedBytes()
-	}
-	if held < o.policy.DesktopMemory {
-		return ""
-	}
-	return fmt.Sprintf("%s belongs to no job, and such graphics clients hold %d MiB, more than desktop_memory allows", largest.describe(), held/Mebibyte)
+	return fmt.Sprintf("%s belongs to job %s, which was not granted it", p.describe(), p.Job)
 }
 
 // unaccounted says so if too much memory is in use by no process that the driver names.

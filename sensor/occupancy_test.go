@@ -11,7 +11,13 @@ import (
 
 func TestDesktopAndUnaccountedMemory(t *testing.T) {
 	p := sensortest.Policy
-	p.DesktopMemory, p.IgnoreProcesses = 2*sensortest.GiB, []string{"Xorg"}
+	p.DesktopMemory, p.IgnoreProcesses = 2*sensortest.GiB, append(sensor.DefaultIgnored(), "agent")
+	computing := func(name string, uid int, mib uint64) sensor.Process {
+		return sensor.Process{Name: name, UID: &uid, Bytes: new(mib * sensor.Mebibyte)}
+	}
+	both := func(mib uint64) sensor.Process {
+		return sensor.Process{Name: "remote-desktop", Graphics: true, AlsoComputes: true, Bytes: new(mib * sensor.Mebibyte)}
+	}
 	client := func(name string, mib uint64) sensor.Process {
 		return sensor.Process{Name: name, Graphics: true, Bytes: new(mib * sensor.Mebibyte)}
 	}
@@ -22,9 +28,17 @@ func TestDesktopAndUnaccountedMemory(t *testing.T) {
 		reason    string
 	}{
 		{desktop, 750, ""},
-		{append(desktop, client("blender", 9216)), 9966, "(blender) belongs to no job, and such graphics clients hold 9916 MiB"},
+		{append(desktop, client("blender", 9216)), 9966, "(blender) belongs to no job, and such graphics clients and ignored programs hold 9916 MiB"},
 		{[]sensor.Process{{Name: "miner", Bytes: new(uint64(1))}}, 1, "(miner) belongs to no job"},
-		{[]sensor.Process{client("Xorg", 3000)}, 3100, ""},
+		{[]sensor.Process{client("Xorg", 3000)}, 3100, "(Xorg) belongs to no job"},
+		{[]sensor.Process{client("Xorg", 1500), computing("gnome-shell", 1000, 1500)}, 3000, "hold 3000 MiB"},
+		{[]sensor.Process{computing("nvidia-cuda-mps-server", 0, 30)}, 30, ""},
+		{[]sensor.Process{computing("nvidia-cuda-mps-server", 0, 9000)}, 9000, "hold 9000 MiB"},
+		{[]sensor.Process{computing("agent", 0, 9000)}, 9000, ""},
+		{[]sensor.Process{computing("agent", 1000, 9000)}, 9000, "hold 9000 MiB"},
+		{[]sensor.Process{{Name: "Xorg"}}, 9000, "hold 9000 MiB"},
+		{append(desktop, both(176)), 900, ""},
+		{[]sensor.Process{both(9000)}, 9000, "hold 9000 MiB"},
 		{[]sensor.Process{client("Xorg", 100)}, 9100, "9000 MiB in use beyond what its processes hold"},
 		{desktop, 5700, "5000 MiB in use beyond"},
 		{[]sensor.Process{{Name: "firefox", Graphics: true}}, 700, ""},
@@ -35,6 +49,33 @@ func TestDesktopAndUnaccountedMemory(t *testing.T) {
 		card := sensor.Decide(r, sensor.Claims{}, p, nil).Cards[0]
 		require.Equal(t, c.reason == "", card.State == sensor.Free, card.Reason)
 		require.Contains(t, card.Reason, c.reason)
+	}
+}
+
+func TestDesktopThatComputesHasAnExclusiveCardsOnlyContext(t *testing.T) {
+	r, p := sensortest.Reading("t4"), sensor.Policy{DesktopMemory: sensortest.GiB}
+	r.Devices[0].ComputeMode, r.Devices[0].Processes = new(3), []sensor.Process{{Graphics: true, AlsoComputes: true, Bytes: new(uint64(1))}}
+	require.Equal(t, []sensor.State{sensor.Busy}, states(sensor.Decide(r, sensor.Claims{}, p, nil)))
+}
+
+func TestJobsProcessOnAnotherCard(t *testing.T) {
+	p := sensor.Policy{DesktopMemory: 2 * sensortest.GiB, IgnoreProcesses: sensor.DefaultIgnored()}
+	for _, c := range []struct {
+		name     string
+		graphics bool
+		mib      uint64
+		uses     bool
+	}{
+		{"renderer", true, 4, false}, {"renderer", true, 900, true}, {"trainer", false, 4, true},
+		{"nvidia-cuda-mps-server", false, 30, false}, {"Xorg", false, 9000, true},
+	} {
+		r := sensortest.Reading("t4", "t4")
+		r.Devices[1].Processes = []sensor.Process{{Name: c.name, Graphics: c.graphics, Bytes: new(c.mib * sensor.Mebibyte), Groups: []uint32{100}}}
+		for used, grant := range map[sensor.State]*sensor.Grant{sensor.Busy: {Devices: []string{"0"}}, sensor.InJob: nil} {
+			card := sensor.Decide(r, sensor.Claims{Jobs: []sensor.Job{{ID: "1.1", Groups: []uint32{100}, Grant: grant}}}, p, nil).Cards[1]
+			require.Equal(t, map[bool]sensor.State{true: used, false: sensor.Free}[c.uses], card.State, "%+v", c)
+			require.Equal(t, c.mib == 4 && c.graphics, len(card.Tenants) == 0, "a stray context is not billed")
+		}
 	}
 }
 

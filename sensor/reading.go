@@ -41,6 +41,10 @@ type Driver struct {
 	Denied  bool   `json:",omitempty"` // this user may not use the driver
 	Version string `json:",omitempty"` // nvmlSystemGetDriverVersion
 	CUDA    *int   `json:",omitempty"` // nvmlSystemGetCudaDriverVersion: 12040 is 12.4
+
+	UVMError        string        `json:",omitempty"` // why /dev/nvidia-uvm does not open
+	NoFabricManager bool          `json:",omitempty"` // the host has NVSwitches of its own, and their daemon does not run
+	SlowStart       time.Duration `json:",omitempty"` // how long the reader took to start, if that was more than the timeout
 }
 
 // Down reports whether the driver is absent, mismatched, hung or crashing.
@@ -93,6 +97,7 @@ type Device struct {
 	FanPercent  *int    `json:",omitempty"` // nvmlDeviceGetFanSpeed
 	ClockMHz    *int    `json:",omitempty"` // nvmlDeviceGetClockInfo, graphics
 	ComputeMode *int    `json:",omitempty"` // nvmlDeviceGetComputeMode
+	Persistent  bool    `json:",omitempty"` // nvmlDeviceGetPersistenceMode; only where the start may have been slow
 
 	Health    Health     `json:",omitzero"`
 	Instances []Instance `json:",omitempty"`
@@ -143,19 +148,21 @@ func (m Memory) NotFree() uint64 { return m.Total - min(m.Free, m.Total) }
 
 // Process is a client of a card, from NVML's compute, MPS and graphics lists and from /proc.
 type Process struct {
-	PID      int
-	Graphics bool     `json:",omitempty"` // in the graphics list only
-	Bytes    *uint64  `json:",omitempty"`
-	Util     *float64 `json:",omitempty"` // % since the last reading, from nvmlDeviceGetProcessUtilization; only beside other processes
-	MemUtil  *float64 `json:",omitempty"`
-	Name     string   `json:",omitempty"` // base name of argv[0]
-	UID      *int     `json:",omitempty"`
-	Groups   []uint32 `json:",omitempty"`
-	Scope    string   `json:",omitempty"` // systemd's, as SLICE/SCOPE
-	Fence    string   `json:",omitempty"` // the name of its cgroup, if that is gpusensor's
-	Parents  []int    `json:",omitempty"` // its ancestors, the nearest first
-	Job      string   `json:",omitempty"` // set by Decide, or by the reader where ancestry tells it
-	Ignored  bool     `json:",omitempty"` // set by Decide
+	PID          int
+	Graphics     bool     `json:",omitempty"` // in the graphics list
+	AlsoComputes bool     `json:",omitempty"` // in that and another
+	Bytes        *uint64  `json:",omitempty"`
+	Util         *float64 `json:",omitempty"` // % since the last reading, from nvmlDeviceGetProcessUtilization; only beside other processes
+	MemUtil      *float64 `json:",omitempty"`
+	Name         string   `json:",omitempty"` // base name of argv[0]
+	UID          *int     `json:",omitempty"`
+	Groups       []uint32 `json:",omitempty"`
+	Scope        string   `json:",omitempty"` // systemd's, as SLICE/SCOPE
+	Fence        string   `json:",omitempty"` // the name of its cgroup, if that is gpusensor's
+	Parents      []int    `json:",omitempty"` // its ancestors, the nearest first
+	Job          string   `json:",omitempty"` // set by Decide, or by the reader where ancestry tells it
+	Ignored      bool     `json:",omitempty"` // set by Decide
+	Stray        bool     `json:",omitempty"` // set by Decide: a job's empty graphics context on a card that it does not use, which counts as no job's
 }
 
 // Health holds the driver's fault indicators. One that a card lacks reads as no fault.

@@ -49,9 +49,12 @@ func roster(r Reading, p Policy, previous *Snapshot) (cards []Card, excluded []s
 		next = d.Index + 1
 	}
 	for _, d := range missing {
-		d.Index = next
+		// While the driver names no card, as in a pause, each keeps the index by which people know it.
+		if len(r.Devices) > 0 || d.Index < next {
+			d.Index = next
+		}
 		if admit(d) {
-			next++
+			next = d.Index + 1
 		}
 	}
 	for ; len(cards) < p.Expected; next++ {

@@ -1,6 +1,7 @@
 package sensor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -86,7 +87,7 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 	if previous == nil {
 		previous = &Snapshot{}
 	}
-	s := &Snapshot{Time: r.Time, Warning: r.Warning, Driver: r.Driver}
+	s := &Snapshot{Time: r.Time, Warning: cmp.Or(r.Warning, r.switchWarning(p)), Driver: r.Driver}
 	s.Cards, s.Excluded = roster(r, p, previous)
 	s.Profiles = profiles(s.Cards, previous.Profiles)
 
@@ -105,16 +106,13 @@ func Decide(r Reading, claims Claims, p Policy, previous *Snapshot) *Snapshot {
 		}
 		c.noteXids(r, p, before[c.Key()])
 		c.recall(before[c.Key()])
-		c.warn()
 		stored := latchOf(c.Identity, claims.Latches)
 		latch := stored.after(r, c, p)
 		if latch != stored {
 			c.Latch = &latch
 		}
 		c.FatalXid = latch.xid()
-		if state, reason, unfit := c.unfit(r, latch.Reason, claims, p); unfit {
-			c.withhold(state, reason)
-		}
+		c.obey(c.healthRules(r, latch.Reason, claims, p))
 		c.Shareable = c.shareable(p)
 		c.Room, c.Spots = c.room(p)
 	}
@@ -180,14 +178,6 @@ func (s *Snapshot) status(r Reading, p Policy) (Status, string) {
 		return Degraded, fmt.Sprintf("%d of %d cards failed", s.Count(Failed), len(s.Cards))
 	}
 	return OK, ""
-}
-
-// withhold overrules the state that a card's users gave it.
-func (c *Card) withhold(state State, reason string) {
-	c.State, c.Reason = state, reason
-	for i := range c.Instances {
-		c.Instances[i].State, c.Instances[i].Reason = state, reason
-	}
 }
 
 // Is reports whether text is the card's UUID or bus id, in any of the forms that tools print.

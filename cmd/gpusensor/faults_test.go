@@ -46,6 +46,8 @@ func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 		{"gpu 1 sram_threshold=1", "gpu 1 sram_threshold=0", one, "SRAM"},
 		{"gpu 1 remap_failed=1", "gpu 1 remap_failed=0", one, "row remapping failed"},
 		{"gpu 1 recovery=2", "gpu 1 recovery=0", one, "asks for a reboot"},
+		{"gpu 1 mig=-", "gpu 1 mig=", one, "MIG is on, but the card has no instances"},
+		{"uvm dead", "uvm ok", []string{"gpu_status:degraded", "gpu:0", "gpu_failed:2"}, "nvidia-uvm does not open"},
 		{"gpu 1 mode=2", "gpu 1 mode=0", []string{"gpu_status:ok", "gpu:1", "gpu.1.state:drained"}, "prohibited"},
 	} {
 		for _, fromStart := range []bool{true, false} {
@@ -166,6 +168,20 @@ func TestSlowWorkerIsNotReplaced(t *testing.T) {
 	h.Change("driver delay_us=0")
 	s.Await("gpu_status:ok")
 	require.Equal(t, worker, s.Workers())
+}
+
+func TestSlowStartIsLetFinish(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "h100x8", quick, shortTimeout).Schedule()
+	h.Change("driver start_ms=3500 trace=1")
+	require.Regexp(t, "CRITICAL - hung: .* persistence mode", h.Try("check").Stdout)
+	s := h.Start()
+	s.Await("gpu_status:hung", "gpu:0")
+	require.NotEqual(t, "0", s.Await("gpu:8").Get("gpu_slow_start"))
+	require.Equal(t, 2, strings.Count(rig.Read(h.Path("host.calls")), "nvmlInit"), "one for check, and one for the sensor")
+	require.Regexp(t, `OK - 8 free, the driver took \d+s to start: turn on persistence mode`, h.Run("check"))
+	h.Change("gpu * persistence=1")
+	s.Await("gpu:8", "gpu_slow_start:0")
 }
 
 func TestFatalFaultsAreLatchedUntilUndrain(t *testing.T) {

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -38,6 +40,51 @@ func TestKernelLogLatchesUntilUndrain(t *testing.T) {
 	h.LogXid(4, 1, 120)
 	require.Contains(t, h.Run("undrain", "1"), "fault cleared (Xid 120")
 	require.Contains(t, h.Run("check"), "8 free (probe)")
+}
+
+func TestSwitchesNeedTheirManagerAndFailAllCards(t *testing.T) {
+	t.Parallel()
+	h := rig.NewHost(t, "a100x2", quick).Schedule()
+	h.Change("switches count=6 driver=nvidia-nvswitch")
+	s := h.Start()
+	s.Await("gpu_status:degraded", "gpu:0")
+	require.Contains(t, h.Try("check").Stdout, "start nvidia-fabricmanager")
+	manager := rig.Process(t, "/usr/bin/nv-fabricmanager")
+	s.Await("gpu:2")
+
+	h.Log(4, "nvidia-nvswitch0: SXid (PCI:00ff:00:00.0): 12028, Non-fatal, Link 32 egress error")
+	h.Log(4, "NVRM: Xid (PCI:0000:1a:00): 149, NETIR_LINK_EVT Fatal XC0 i0 Link 03")
+	s.Await("gpu:1", "gpu.0.state:failed")
+	h.Log(4, "nvidia-nvswitch0: SXid (PCI:00ff:00:00.0): 20034, Fatal, Link 30 LTSSM Fault Up")
+	s.Await("gpu:0")
+	require.Contains(t, h.Run("undrain", "all"), "fault cleared (SXid 20034")
+	s.Await("gpu:2")
+
+	require.NoError(t, manager.Kill())
+	s.Await("gpu:0")
+	h.Change("switches count=6 driver=vfio-pci")
+	s.Await("gpu:2")
+}
+
+func TestManualsResetEndsWithTheCardInService(t *testing.T) {
+	t.Parallel()
+	recipe := regexp.MustCompile("(?s)```sh\n(gpusensor pause.*?)```").FindStringSubmatch(rig.Read(rig.Root + "/docs/maintenance.md"))[1]
+	h := rig.NewHost(t, "h100x8", quick, `exclude = ["0000:1a:00.0"]`).Schedule()
+	s := h.Start()
+	s.Await("gpu:7")
+	h.Change("gpu 3 xid=119 recovery=1 uncorrected=2")
+	h.LogXid(4, 3, 119)
+	s.Await("gpu:6")
+	run := func(reset string) {
+		rig.Write(t, h.Path("bin/nvidia-smi"), "#!/bin/sh\n"+reset, 0o755)
+		cmd := rig.Command(t, "sh", "-c", "PATH=$PWD/bin:"+filepath.Dir(rig.Binary)+":$PATH\n"+recipe)
+		cmd.Dir, cmd.Env = h.Dir, h.Command().Env
+		rig.Must(t, cmd)
+	}
+	run("echo gpu 3 recovery=0 >>host; exit 1")
+	require.Equal(t, "failed", s.Await("gpu:6").Get("gpu.3.state"), "after a reset that has failed")
+	run("echo gpu 3 uncorrected=0 >>host")
+	s.Await("gpu:7", "gpu_status:ok")
 }
 
 func TestXidsThatFailNoCard(t *testing.T) {
@@ -101,9 +148,11 @@ func TestDesktop(t *testing.T) {
 	for _, name := range []string{"plasmashell", "firefox", "X"} {
 		h.Change(fmt.Sprintf("gpu 1 graphics=%d:233", rig.Process(t, name).Pid))
 	}
-	require.Contains(t, h.Run("show", "--format", "sge"), "gpu.1.state:free")
+	h.Change(fmt.Sprintf("gpu 1 compute=%d:176 graphics=%[1]d:176", rig.Process(t, "gnome-remote-desktop-daemon").Pid))
+	h.Change(fmt.Sprintf("gpu 0 graphics=%d:1700", rig.Process(t, "Xorg").Pid))
+	require.Contains(t, h.Run("check"), "2 free")
 	h.Configure(`desktop_memory = "600M"`)
-	require.Contains(t, h.Run("show", "--format", "sge"), "gpu.1.state:busy")
+	require.Contains(t, h.Run("check"), "2 busy")
 	h.Configure()
 	h.Change(fmt.Sprintf("gpu 1 graphics=%d:9216", rig.Process(t, "blender").Pid))
 	require.Contains(t, h.Run("show"), "(blender) belongs to no job")

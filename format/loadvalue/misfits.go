@@ -37,7 +37,7 @@ func drivesDisplay(c *sensor.Card) bool {
 	if c.Display != nil {
 		return *c.Display
 	}
-	return slices.ContainsFunc(c.Processes, func(p sensor.Process) bool { return p.Graphics && p.Job == "" })
+	return slices.ContainsFunc(c.Processes, func(p sensor.Process) bool { return p.Graphics && p.Job == "" && !p.Stray })
 }
 
 // dwarfs goes by memory where the driver gives too little for a score, as in MIG mode.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +25,7 @@ const (
 	OrdersName    = "gpu_orders"
 	BinaryName    = "gpu_binary"
 	LoginName     = "gpu_login"
+	SlowStartName = "gpu_slow_start"
 )
 
 // Replaced is the value of BinaryName once the sensor's binary is no longer the one on disk.
@@ -137,6 +139,7 @@ func Report(s *sensor.Snapshot, o Options) []byte {
 		line(cmp.Or(joinWithin(n.Orders, "+"), None), OrdersName)
 		line(cmp.Or(render.Word(n.Binary), None), BinaryName)
 		line(cmp.Or(render.Word(n.Login), None), LoginName)
+		line(strconv.Itoa(int(math.Ceil(s.SlowStart().Seconds()))), SlowStartName)
 	}
 	line(cmp.Or(misfits(s), None), MisfitsName)
 	for i := range s.Cards {

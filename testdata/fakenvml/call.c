@@ -103,6 +103,10 @@ struct call enter(const char *function, int gpu, int instance)
 	long delay_us = slow ? slow->trouble.delay_us : 0;
 	if ((delay_us += current_host()->trouble.delay_us))
 		nap(delay_us);
+	/* Without persistence mode, each client that finds the cards stopped waits for their start. */
+	int is_init = !strncmp(function, "nvmlInit", 8);
+	if (is_init && find(current_host(), 0) && !find(current_host(), 0)->persistence && current_host()->start_ms)
+		nap(current_host()->start_ms * 1000);
 	if (STRIKES(crash))
 		*(volatile int *)8 = 0;
 	if (STRIKES(stuck))
@@ -126,7 +130,6 @@ struct call enter(const char *function, int gpu, int instance)
 	if (c.gpu && instance >= 0)
 		c.instance = &c.gpu->instances[instance];
 
-	int is_init = !strncmp(function, "nvmlInit", 8);
 	if (!strcmp(function, "nvmlShutdown"))
 		c.ret = NVML_SUCCESS;
 	else if (!is_init && !initialised)

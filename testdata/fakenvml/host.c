@@ -25,7 +25,8 @@ static const struct field trouble_fields[] = {
 	STRING(trouble, reset), NUMBER(trouble, delay_us), {0}};
 
 static const struct field host_fields[] = {
-	STRING(host, version), NUMBER(host, cuda), NUMBER(host, init), NUMBER(host, print), NUMBER(host, trace), {0}};
+	STRING(host, version), NUMBER(host, cuda), NUMBER(host, init), NUMBER(host, print), NUMBER(host, trace),
+	NUMBER(host, start_ms), {0}};
 
 static const struct field gpu_fields[] = {
 	STRING(gpu, name), STRING(gpu, uuid), STRING(gpu, bus), NUMBER(gpu, hidden), NUMBER(gpu, absent),
@@ -37,7 +38,8 @@ static const struct field gpu_fields[] = {
 	NUMBER(gpu, remap_failed), NUMBER(gpu, retire_pending), NUMBER(gpu, recovery),
 	NUMBER(gpu, clock_reasons), NUMBER(gpu, ring_stops), NUMBER(gpu, sram_threshold), NUMBER(gpu, fabric),
 	NUMBER(gpu, fabric_status), NUMBER(gpu, minor), NUMBER(gpu, nvlink), NUMBER(gpu, pcie_switch),
-	NUMBER(gpu, host_bridge), NUMBER(gpu, busy_watts), NUMBER(gpu, display), {0}};
+	NUMBER(gpu, host_bridge), NUMBER(gpu, busy_watts), NUMBER(gpu, display), NUMBER(gpu, persistence),
+	NUMBER(gpu, ecc_off), NUMBER(gpu, unwritten), NUMBER(gpu, old_samples), {0}};
 
 static struct host host;
 
@@ -55,7 +57,7 @@ static int set_field(const struct field *f, void *record, const char *key, const
 	return 0;
 }
 
-/* PROFILE:MIB[:GPU_INSTANCE_ID],... where a profile of "-" leaves a gap. */
+/* PROFILE:MIB[:GPU_INSTANCE_ID[:UUID]],... where a profile of "-" leaves a gap. */
 static void set_instances(struct gpu *g, const char *value)
 {
 	memset(g->instances, 0, sizeof g->instances);
@@ -64,7 +66,7 @@ static void set_instances(struct gpu *g, const char *value)
 		struct instance *in = &g->instances[i];
 		in->id = i + 1;
 		if (*value != '-')
-			sscanf(value, "%100[^:,]:%ld:%ld", in->profile, &in->mib, &in->id);
+			sscanf(value, "%100[^:,]:%ld:%ld:%100[^,]", in->profile, &in->mib, &in->id, in->uuid);
 		value += strcspn(value, ",");
 		value += *value == ',';
 	}
@@ -133,7 +135,8 @@ static void parse_line(char *line)
 {
 	char *subject = next_word(&line), *word;
 	int first = 0, last = -1;
-	if (!subject || !strcmp(subject, "pci"))
+	/* These are for scripts/simulate.sh. */
+	if (!subject || !strcmp(subject, "pci") || !strcmp(subject, "switches") || !strcmp(subject, "uvm") || !strcmp(subject, "log"))
 		return;
 	int is_gpu = !strcmp(subject, "gpu");
 	if (is_gpu && (word = next_word(&line))) {

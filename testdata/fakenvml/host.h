@@ -14,12 +14,13 @@ struct process {
 
 struct instance {
 	char profile[TEXT]; /* empty for a gap in the indices */
+	char uuid[TEXT];    /* empty for one that follows from the card's */
 	long mib, id;
 };
 
 /* What can go wrong in a call: each names a function, or is "*" for all. */
 struct trouble {
-	char hang[TEXT], wedge[TEXT], stuck[TEXT], crash[TEXT], unsupported[4 * TEXT], unknown[4 * TEXT];
+	char hang[TEXT], wedge[TEXT], stuck[TEXT], crash[TEXT], unsupported[8 * TEXT], unknown[4 * TEXT];
 	char timeout[4 * TEXT], forbidden[4 * TEXT], reset[4 * TEXT];
 	long delay_us;
 };
@@ -30,7 +31,7 @@ struct gpu {
 	long cc, cores, sm_mhz, mem_mhz, bus_bits, mib, reserved, used, numa_memory, display;
 	long util, mem_util, period_ms, duty, no_ring, ring_stops, temp, watts, busy_watts, fan, mode;
 	long corrected, uncorrected, remap_pending, remap_failed, retire_pending, recovery, clock_reasons;
-	long sram_threshold, fabric, fabric_status, mig;
+	long sram_threshold, fabric, fabric_status, mig, persistence, ecc_off, unwritten, old_samples;
 	long minor, nvlink, pcie_switch, host_bridge; /* the last three join the cards that have the same number, from 1 */
 	struct instance instances[MAX_MIG];
 	int process_count;
@@ -40,7 +41,7 @@ struct gpu {
 
 struct host {
 	char version[TEXT];
-	long cuda, init, print, trace;
+	long cuda, init, start_ms, print, trace;
 	struct trouble trouble;
 	int gpu_count, event_count;
 	struct {

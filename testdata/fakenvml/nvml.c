@@ -56,6 +56,8 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *text, unsigned size)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *text, unsigned size)
 {
 	ENTER_DEVICE;
+	if (c.instance && *c.instance->uuid)
+		RETURN_TEXT("%s", c.instance->uuid);
 	if (c.instance)
 		RETURN_TEXT("MIG-%.9s%04x%s", c.gpu->uuid + 4, INSTANCE_OF(device), c.gpu->uuid + 17);
 	RETURN_TEXT("%s", c.gpu->uuid);
@@ -126,13 +128,22 @@ PROCESS_LIST(nvmlDeviceGetComputeRunningProcesses_v2, 'C')
 PROCESS_LIST(nvmlDeviceGetGraphicsRunningProcesses_v2, 'G')
 PROCESS_LIST(nvmlDeviceGetMPSComputeRunningProcesses_v2, 'M')
 
+/* A process that is in two lists holds its memory once. */
+static int repeated(const struct gpu *g, const struct process *p)
+{
+	for (const struct process *earlier = g->processes; earlier < p; earlier++)
+		if (earlier->pid == p->pid && earlier->list != p->list)
+			return 1;
+	return 0;
+}
+
 static nvmlMemory_v2_t memory(const struct call *c)
 {
 	nvmlMemory_v2_t m = {nvmlMemory_v2, c->gpu->mib * MIB, c->gpu->reserved * MIB, 0, c->gpu->used * MIB};
 	if (c->instance)
 		m = (nvmlMemory_v2_t){nvmlMemory_v2, c->instance->mib * MIB, 0, 0, 13 * MIB};
 	for (const struct process *p = c->gpu->processes; p < c->gpu->processes + c->gpu->process_count; p++)
-		if (p->mib > 0 && present(p, -1) && (!c->instance || c->gpu->instances[p->instance].id == c->instance->id))
+		if (p->mib > 0 && present(p, -1) && !repeated(c->gpu, p) && (!c->instance || c->gpu->instances[p->instance].id == c->instance->id))
 			m.used += p->mib * MIB;
 	if (m.used > m.total - m.reserved)
 		m.used = m.total - m.reserved;
@@ -208,11 +219,13 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
 {
 	ENTER_DEVICE;
 	NEEDS(!c.gpu->mig && c.gpu->cc >= 50);
-	unsigned long long t = now_us() / SAMPLE_US * SAMPLE_US;
+	if (c.gpu->unwritten)
+		return NVML_SUCCESS;
+	unsigned long long t = c.gpu->old_samples ? last_seen : now_us() / SAMPLE_US * SAMPLE_US;
 	unsigned room = samples ? *count : 0;
 	*count = 0;
 	for (const struct process *p = c.gpu->processes; p < c.gpu->processes + c.gpu->process_count; p++)
-		if (t > last_seen && p->util && present(p, -1) && (*count)++ < room)
+		if ((t > last_seen || c.gpu->old_samples) && p->util && present(p, -1) && (*count)++ < room)
 			samples[*count - 1] = (nvmlProcessUtilizationSample_t){.pid = p->pid, .timeStamp = t, .smUtil = p->util, .memUtil = p->util / 2};
 	return !*count ? NVML_ERROR_NOT_FOUND : *count > room ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
@@ -233,6 +246,7 @@ nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned l
 
 /* Health */
 
+GETTER(nvmlDeviceGetPersistenceMode, nvmlEnableState_t, c.gpu->persistence)
 GETTER(nvmlDeviceGetFanSpeed, unsigned, c.gpu->fan)
 GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, unsigned long long, c.gpu->clock_reasons)
 GETTER(nvmlDeviceGetRetiredPagesPendingStatus, nvmlEnableState_t, c.gpu->retire_pending)
@@ -260,7 +274,7 @@ nvmlReturn_t nvmlDeviceGetDisplayActive(nvmlDevice_t device, nvmlEnableState_t *
 nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t *current, nvmlEnableState_t *pending)
 {
 	ENTER_DEVICE;
-	RETURN(current, *pending = NVML_FEATURE_ENABLED);
+	RETURN(current, *pending = c.gpu->ecc_off ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED);
 }
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter,

@@ -98,11 +98,11 @@ func (src Source) Defaults() Settings {
 		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
 		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
 		Policy: sensor.Policy{
-			IgnoreProcesses: []string{"Xorg", "Xwayland", "gnome-shell", "kwin_wayland", "nvidia-cuda-mps-server"},
+			IgnoreProcesses: sensor.DefaultIgnored(),
 			IdleMemory:      512 << 20,
 			DesktopMemory:   2 << 30,
 			ScoreBy:         sensor.FP32,
-			FatalXids:       []int{46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158},
+			FatalXids:       sensor.DefaultFatalXids(),
 			MaxShares:       8,
 			Rename:          map[string]string{},
 			Score:           map[string]float64{},

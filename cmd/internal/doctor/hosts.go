@@ -48,12 +48,12 @@ func (d *doctor) checkMap(h *plan.Host) {
 }
 
 var statusMends = map[sensor.Status]string{
-	sensor.Degraded:       "gpusensor show names the card; after its repair or reset, gpusensor undrain GPU",
+	sensor.Degraded:       "gpusensor show names the card and the cause; after a repair or reset, gpusensor undrain GPU",
 	sensor.NoDriver:       "modprobe nvidia, or install the driver; gpusensor show gives the reason",
 	sensor.DriverMismatch: "gpusensor pause, reload the nvidia modules, gpusensor resume; or reboot",
-	sensor.Hung:           "gpusensor pause, nvidia-smi -r, gpusensor resume; or reboot",
+	sensor.Hung:           "if gpusensor show says that the driver is still starting, " + sensor.PersistenceAdvice + "; else gpusensor pause, nvidia-smi -r, gpusensor resume; or reboot",
 	sensor.Crashed:        "reinstall the driver; gpusensor show gives the reason",
-	sensor.Starting:       "gpusensor show, if this lasts; nvidia-smi -pm 1 makes the driver start faster",
+	sensor.Starting:       "gpusensor show, if this lasts; for a faster start, " + sensor.PersistenceAdvice,
 	sensor.Paused:         "gpusensor resume",
 	sensor.BadConfig:      "gpusensor show names the file, line and key to correct",
 }

@@ -12,7 +12,7 @@ import (
 	"gpusensor/sensor"
 )
 
-// checkInstallations goes by what the sensors say of their binaries and login scripts.
+// checkInstallations goes by what the sensors say of their binaries, drivers and login scripts.
 func (d *doctor) checkInstallations() {
 	running := plan.Having(d.Site.Hosts, func(h *plan.Host) bool {
 		return !h.Down() && !slices.Contains([]sensor.Status{"", sensor.Starting, sensor.Crashed}, h.Status())
@@ -24,6 +24,9 @@ func (d *doctor) checkInstallations() {
 	}
 	if old := plan.Having(running, func(h *plan.Host) bool { return binary(h) == "" || older(binary(h), config.Version()) }); len(old) > 0 {
 		d.found("install this version there, if need be; then "+restart, fmt.Sprintf("the sensor on %s runs an older binary than this one", plan.ListHosts(old)))
+	}
+	if slow := plan.Having(running, func(h *plan.Host) bool { return plan.Less("0", h.Load.Get(loadvalue.SlowStartName)) }); len(slow) > 0 {
+		d.remarks = append(d.remarks, fmt.Sprintf("the driver on %s takes longer than timeout to start, and no card is offered meanwhile; %s", plan.ListHosts(slow), sensor.PersistenceAdvice))
 	}
 	// A note, since the site may call gpusensor env from elsewhere.
 	if bare := plan.Having(running, func(h *plan.Host) bool {

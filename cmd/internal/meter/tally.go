@@ -171,7 +171,7 @@ func (t *tally) work(job string, p place, length time.Duration) *work {
 			core, memory = core+*q.Util, memory+*q.MemUtil
 		}
 		return &work{new(min(core, 100)), new(min(memory, 100)), card.covered}
-	case !slices.ContainsFunc(p.usage.Processes, func(q sensor.Process) bool { return q.Job != job && !q.Ignored }):
+	case !slices.ContainsFunc(p.usage.Processes, func(q sensor.Process) bool { return q.Job != job && !q.Ignored }), card.core != nil && *card.core == 0:
 		return &card
 	}
 	return nil

@@ -23,6 +23,8 @@ type Request struct {
 	Topology bool
 	// Clock is for the legacy names, since nothing else shows it.
 	Clock bool
+	// Persistence has that mode read, which matters only after a slow start.
+	Persistence bool
 	// Lacking says that a card or the driver is missing, which a new worker might find.
 	Lacking bool
 	// CountBus has a worker that knows the bus check its size, which on a large host costs as much as asking the cards.

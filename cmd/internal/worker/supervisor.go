@@ -22,8 +22,12 @@ const (
 	countIntervals = 6
 	// NVML lists the cards once, so a worker that lacks one, or the driver, is replaced after this many.
 	renewIntervals = 12
+	// Where a start is slow, it waits for this many times as long, since no card is offered during one.
+	renewStarts = 100
 	// A host with no card is probed after this many, or when its bus changes.
 	restIntervals = 120
+	// A start that is cut short must begin again, so it gets this many timeouts, and twice as many each time, up to mostDoublings.
+	startTimeouts, mostDoublings = 10, 3
 )
 
 // Result is a reading, or a failure in the form of one.
@@ -66,6 +70,11 @@ type Supervisor struct {
 	counted  time.Time // when the devices on the bus were last counted
 	answered bool      // there has been a result other than starting
 	queued   bool      // the worker had to wait its turn
+
+	startBegan time.Time     // zero unless the worker is starting the driver or a card
+	running    bool          // it has done so
+	slowStart  time.Duration // how long that took, if it was more than the timeout
+	cutShort   int           // starts in a row
 
 	rest    sensor.Reading // what a host with no card last gave
 	busSize int            // at that time
@@ -149,6 +158,9 @@ func (s *Supervisor) take(ctx context.Context, req Request) {
 		s.reportHang(ctx)
 	}
 	if s.needsNewWorker(req) {
+		if !s.startBegan.IsZero() {
+			s.cutShort = min(s.cutShort+1, mostDoublings)
+		}
 		s.dismiss()
 	}
 	switch s.phase {
@@ -172,13 +184,16 @@ func (s *Supervisor) needsNewWorker(req Request) bool {
 	if s.phase != absent && req.Setup != s.request.Setup {
 		return true
 	}
+	if !s.startBegan.IsZero() && time.Since(s.startBegan) < startTimeouts*req.Timeout<<s.cutShort {
+		return false
+	}
 	switch s.phase {
 	case overdue:
 		return time.Since(s.progress) >= req.Timeout
 	case resting:
 		return req.Lacking || time.Since(s.rest.Time) > restIntervals*req.Interval || req.CountBus && nvmlx.BusSize(req.SysfsRoot) != s.busSize
 	case idle: // a working one is not risked beside a stuck one
-		return req.Lacking && time.Since(s.live.started) > max(renewIntervals*req.Interval, 2*req.Timeout) && !slices.ContainsFunc(s.stuck, (*process).exists)
+		return req.Lacking && time.Since(s.live.started) > max(renewIntervals*req.Interval, 2*req.Timeout, renewStarts*s.slowStart) && !slices.ContainsFunc(s.stuck, (*process).exists)
 	}
 	return false
 }
@@ -197,7 +212,10 @@ func (s *Supervisor) begin(ctx context.Context, req Request) {
 			return
 		}
 	}
-	s.phase = reading
+	if !s.running && s.startBegan.IsZero() {
+		s.startBegan = time.Now()
+	}
+	s.phase, req.Persistence = reading, !s.running || s.slowStart > 0
 	_ = json.NewEncoder(s.live.requests).Encode(req) // if the worker has died, its ending is reported
 }
 
@@ -219,8 +237,13 @@ func (s *Supervisor) receive(ctx context.Context, m message) {
 			s.fail(ctx, sensor.Starting, "waiting for the driver's first answer")
 		}
 	case m.Reading != nil:
+		if s.phase == overdue && s.next != nil {
+			s.next.Lacking = false // it was the hang that made the driver seem missing
+		}
 		s.phase = idle
 		r := *m.Reading
+		s.followStart(r.Driver.Status == sensor.OK, m.Starting)
+		r.Driver.SlowStart = s.slowStart
 		s.report(ctx, r)
 		switch {
 		case r.Driver.Status == sensor.Paused:
@@ -230,6 +253,19 @@ func (s *Supervisor) receive(ctx context.Context, m message) {
 			s.phase, s.rest, s.busSize = resting, r, nvmlx.BusSize(s.request.SysfsRoot)
 		}
 	}
+}
+
+func (s *Supervisor) followStart(driverAnswers, cardStarts bool) {
+	if s.running || driverAnswers && cardStarts {
+		return
+	}
+	if took := time.Since(s.startBegan); driverAnswers {
+		s.running, s.cutShort = true, 0
+		if took > s.request.Timeout {
+			s.slowStart = took
+		}
+	}
+	s.startBegan = time.Time{}
 }
 
 func (s *Supervisor) note(x xid) {
@@ -245,11 +281,15 @@ func (s *Supervisor) dismiss() {
 	if s.live != nil && !s.live.kill() {
 		s.stuck = append(s.stuck, s.live)
 	}
-	s.phase, s.live = absent, nil
+	s.phase, s.live, s.running, s.startBegan, s.slowStart = absent, nil, false, time.Time{}, 0
 }
 
 func (s *Supervisor) reportHang(ctx context.Context) {
-	s.fail(ctx, sensor.Hung, fmt.Sprintf("the driver has not answered within %v", s.request.Timeout))
+	reason := fmt.Sprintf("the driver has not answered within %v", s.request.Timeout)
+	if !s.running {
+		reason += ", and may still be starting: if so, " + sensor.PersistenceAdvice
+	}
+	s.fail(ctx, sensor.Hung, reason)
 }
 
 func (s *Supervisor) fail(ctx context.Context, status sensor.Status, reason string) {

@@ -38,6 +38,7 @@ type message struct {
 	Age      time.Duration     `json:",omitempty"` // of the reading, since times lose their monotonic part on the way
 	Xid      *xid              `json:",omitempty"` // sent at any time
 	Queued   bool              `json:",omitempty"` // much of the time went in waiting for other readers, who did finish
+	Starting bool              `json:",omitempty"` // the reading lacks a card that has yet to answer for the first time
 	Outdated bool              `json:",omitempty"` // only a new process can see the present library or cards
 }
 
@@ -53,7 +54,8 @@ type worker struct {
 	probeLock *os.File
 	admitted  bool // no pause was in force when the hold was taken
 
-	bus              []sensor.BusCard
+	fabricManager    fabricManager
+	bus              nvmlx.Bus
 	busSize, devices int
 	scanned          time.Time
 
@@ -132,7 +134,9 @@ func (w *worker) answer(req Request) message {
 		}
 	}
 
-	reading := w.reader.Read(nvmlx.Options{CardTimeout: req.Timeout * 3 / 4, MaxSpan: req.Window / 40, MaxAge: req.maxAge(), Topology: req.Topology, SkipClock: !req.Clock})
+	reading := w.reader.Read(nvmlx.Options{
+		CardTimeout: req.Timeout * 3 / 4, MaxSpan: req.Window / 40, MaxAge: req.maxAge(), Topology: req.Topology, SkipClock: !req.Clock, Persistence: req.Persistence,
+	})
 	w.loaded = w.loaded || reading.Driver.Status == sensor.OK
 	if n := len(reading.Devices); n != w.devices {
 		// A card that moves to or from another driver leaves the size of the bus as it was.
@@ -145,6 +149,13 @@ func (w *worker) answer(req Request) message {
 	if scanErr != nil {
 		reading.Warning = scanErr.Error()
 	}
+	if reading.Driver.Status == sensor.OK && len(reading.Devices) > 0 {
+		reading.Driver.UVMError = nvmlx.UVMError(req.SysfsRoot)
+		// From Hopper on, the cards themselves tell of their fabric.
+		if w.bus.Switches > 0 && slices.ContainsFunc(reading.Devices, func(d sensor.Device) bool { return d.Health.Fabric == "" }) {
+			reading.Driver.NoFabricManager = w.fabricManager.absent()
+		}
+	}
 	tree := proc.Tree{}
 	for i := range reading.Devices {
 		d := &reading.Devices[i]
@@ -153,7 +164,7 @@ func (w *worker) answer(req Request) message {
 			identify(in.Processes, tree, req.Condor)
 		}
 	}
-	return message{Reading: &reading, Age: time.Since(reading.Time)}
+	return message{Reading: &reading, Age: time.Since(reading.Time), Starting: w.reader.Starting()}
 }
 
 // checkLibrary comes before the loader, which runs a library's code. The loader's cache and its
@@ -174,8 +185,9 @@ func checkLibrary(trust safefs.Trust, name string) error {
 }
 
 // scan sends the bus if a scan is due, and reports whether its cards differ from those sent before.
+// While the fabric manager is missed, it also looks out for the switches going to a guest.
 func (w *worker) scan(req Request) (changed bool, err error) {
-	if time.Since(w.scanned) < rescanTime && (!req.CountBus || nvmlx.BusSize(req.SysfsRoot) == w.busSize) {
+	if time.Since(w.scanned) < rescanTime && (!req.CountBus || !w.fabricManager.missed && nvmlx.BusSize(req.SysfsRoot) == w.busSize) {
 		return false, nil
 	}
 	size := nvmlx.BusSize(req.SysfsRoot)
@@ -183,9 +195,9 @@ func (w *worker) scan(req Request) (changed bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	changed = !slices.EqualFunc(bus, w.bus, func(a, b sensor.BusCard) bool { return a.BusID == b.BusID && a.Foreign == b.Foreign })
-	w.bus, w.busSize, w.scanned = bus, size, time.Now()
-	w.send(message{Bus: new(append([]sensor.BusCard{}, bus...))})
+	changed = !slices.EqualFunc(bus.Cards, w.bus.Cards, func(a, b sensor.BusCard) bool { return a.BusID == b.BusID && a.Foreign == b.Foreign })
+	w.bus, w.busSize, w.scanned, w.fabricManager.missed = bus, size, time.Now(), false
+	w.send(message{Bus: new(append([]sensor.BusCard{}, bus.Cards...))})
 	return changed, nil
 }
 

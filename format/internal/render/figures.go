@@ -39,7 +39,7 @@ func ComputeProcesses(c *sensor.Card) *int {
 	add := func(u sensor.Usage) {
 		listed = listed || u.Listed
 		for _, p := range u.Processes {
-			if !p.Graphics {
+			if !p.Graphics || p.AlsoComputes {
 				count++
 			}
 		}

@@ -53,7 +53,7 @@ func (h *Host) Configure(settings ...string) {
 	Write(h.t, h.Settings(), h.paths+strings.Join(settings, "\n")+"\n", 0o644)
 }
 
-var changesLayout = regexp.MustCompile(`^pci |absent=|version=|name=`)
+var changesLayout = regexp.MustCompile(`^(pci|switches|uvm) |absent=|version=|name=`)
 
 // Change adds a line to the host file.
 func (h *Host) Change(line string) {
@@ -67,8 +67,14 @@ func (h *Host) Change(line string) {
 // LogXid adds a record to the kernel's log. The kernel's own have a priority below 8.
 func (h *Host) LogXid(priority, card, code int) {
 	h.t.Helper()
+	h.Log(priority, fmt.Sprintf("NVRM: Xid (PCI:0000:%02x:00): %d, pid=1", 0x1a+card, code))
+}
+
+// Log is LogXid for any text.
+func (h *Host) Log(priority int, text string) {
+	h.t.Helper()
 	path := h.Path("dev/kmsg")
-	Append(h.t, path, fmt.Sprintf("%d,%d,1000,-;NVRM: Xid (PCI:0000:%02x:00): %d, pid=1\n", priority, strings.Count(Read(path), "\n"), 0x1a+card, code))
+	Append(h.t, path, fmt.Sprintf("%d,%d,1000,-;%s\n", priority, strings.Count(Read(path), "\n"), text))
 }
 
 // Command prepares the binary to run on the host.
