@@ -14,5 +14,6 @@ go run -tags manual -ldflags=-extldflags=-Wl,-z,lazy ./cmd/gpusensor "$share/man
 # Not in /etc, where it would hide a cell's own settings file.
 install -D -m 644 -t "$share/gpusensor" scripts/package/gpusensor.{toml,sh,csh} scripts/package/{alerts.yml,grafana.json}
 install -m 755 scripts/verify-gpu "$share/gpusensor"
+install -D -m 644 -t "$share/gpusensor/verify" scripts/verify/*.py
 install -D -m 644 -t "$share/doc/gpusensor" LICENSE README.md
 install -D -m 644 -t "$share/doc/gpusensor/docs" docs/*.md

@@ -17,7 +17,7 @@ import (
 func newGrant(job request.Job, chosen sensor.Grant, s *sensor.Snapshot, settings config.Settings) (g spool.Grant, err error) {
 	chosen.Reservation = job.Reservation
 	g = spool.Grant{
-		Grant: chosen, Places: places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Info: job.Info, IDs: idsOf(chosen, job.IDs, s).Words(),
+		Grant: chosen, Places: spool.Places(chosen, s), ByIndex: settings.VisibleByIndex, Fenced: settings.Fence, Info: job.Info, IDs: idsOf(chosen, job.IDs, s).Words(),
 	}
 	// The scheduler's own value can have another host's ids, or that of a card which has failed.
 	if !job.HasHGR || len(job.IDs) > 0 {
@@ -27,22 +27,6 @@ func newGrant(job request.Job, chosen sensor.Grant, s *sensor.Snapshot, settings
 		_, err = fence.Openings(g)
 	}
 	return g, err
-}
-
-func places(g sensor.Grant, s *sensor.Snapshot) (all []spool.Place) {
-	for _, uuid := range g.Devices {
-		for _, c := range s.Cards {
-			if c.UUID == uuid {
-				all = append(all, spool.Place{Index: c.Ordinal, Minor: c.Minor})
-			}
-			for _, in := range c.Instances {
-				if in.UUID == uuid {
-					all = append(all, spool.Place{Minor: c.Minor, Instance: &in.ID})
-				}
-			}
-		}
-	}
-	return all
 }
 
 // unmetError is a need that the cards do not meet now.

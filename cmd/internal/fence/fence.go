@@ -30,6 +30,15 @@ func Raise(pid int, openings []Opening, root string) error {
 	return err
 }
 
+// Lower takes this process out of the fence that it has raised around itself, and removes that.
+func Lower() error {
+	own, err := ownCgroup() // as it was before the fence
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(own.dir, "cgroup.procs", strconv.Itoa(os.Getpid())), os.Remove(filepath.Join(own.dir, spool.FenceName(os.Getpid()))))
+}
+
 func build(pid int, denied []device) (dir string, err error) {
 	own, err := findOwnCgroup()
 	if err != nil {

@@ -36,6 +36,23 @@ type Place struct {
 	Instance *int `json:"instance,omitempty"` // of a MIG instance on that card
 }
 
+// Places returns that of each of a grant's devices.
+func Places(g sensor.Grant, s *sensor.Snapshot) (all []Place) {
+	for _, uuid := range g.Devices {
+		for _, c := range s.Cards {
+			if c.UUID == uuid {
+				all = append(all, Place{Index: c.Ordinal, Minor: c.Minor})
+			}
+			for _, in := range c.Instances {
+				if in.UUID == uuid {
+					all = append(all, Place{Minor: c.Minor, Instance: &in.ID})
+				}
+			}
+		}
+	}
+	return all
+}
+
 type grantRecord struct {
 	Grant
 	Shepherd shepherd `json:"shepherd"` // none on a host where the job has only tasks
