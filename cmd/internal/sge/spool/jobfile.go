@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"gpusensor/cmd/internal/sge"
 )
@@ -20,6 +21,7 @@ const (
 	fieldRequestName = 900
 	fieldHost        = 2102
 	fieldSlots       = 2103
+	fieldGrantedList = 141157 // the job's; each task that has begun has another
 	fieldMasterQueue = 141158
 )
 
@@ -71,7 +73,7 @@ type jobReader struct {
 	host      string
 	here      bool // the granted queue that is being read is on that host
 	placement sge.Placement
-	hard      bool // the job's hard requests are being read
+	within    []int // the fields of the lists that are being read
 	requests  []string
 }
 
@@ -122,13 +124,13 @@ func (r *jobReader) value(f field) {
 	case 'd':
 		r.take(8)
 	case 'u':
-		if n := r.number(); f.id == fieldSlots && r.here {
+		if n := r.number(); f.id == fieldSlots && r.here && slices.Contains(r.within, fieldGrantedList) {
 			r.placement.Slots += n
 		}
 	case 's':
 		switch text := r.text(); f.id {
 		case fieldRequestName:
-			if r.hard {
+			if slices.Contains(r.within, fieldHardList) {
 				r.requests = append(r.requests, text)
 			}
 		case fieldHost:
@@ -137,10 +139,8 @@ func (r *jobReader) value(f field) {
 			r.placement.Master = sge.SameHost(sge.HostOf(text), r.host)
 		}
 	case 'l':
-		if f.id == fieldHardList {
-			r.hard = true
-			defer func() { r.hard = false }()
-		}
+		r.within = append(r.within, f.id)
+		defer func() { r.within = r.within[:len(r.within)-1] }()
 		if r.number() != 0 {
 			count, _, _ := r.number(), r.text(), r.number()
 			for fields := r.fields(); count > 0 && !r.broken; count-- {

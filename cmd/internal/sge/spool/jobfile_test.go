@@ -23,6 +23,12 @@ func TestPlacementInARecordedJobFile(t *testing.T) {
 	}
 }
 
+func TestTasksThatHaveBegunAddNoSlots(t *testing.T) {
+	got, err := parsePlacement([]byte(rig.Read("../../../../testdata/soge/job-with-a-task-on-node2")), "node2")
+	require.NoError(t, err)
+	require.Equal(t, sge.Placement{Slots: 2}, got)
+}
+
 func FuzzJobFile(f *testing.F) {
 	f.Add(jobFile("node2"))
 	f.Fuzz(func(t *testing.T, file []byte) {
