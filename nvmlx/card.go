@@ -130,7 +130,7 @@ func (c *card) readQuickFigures(o Options) sensor.Device {
 		d.Persistent = mode != nil && *mode == nvml.FEATURE_ENABLED
 	}
 	if d.MIG {
-		d.Instances = c.readInstances()
+		d.Instances, d.ListFailed = c.readInstances()
 	} else {
 		c.readProcesses(h, &d.Usage)
 		c.readProcessActivity(d.Processes)

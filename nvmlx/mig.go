@@ -10,14 +10,12 @@ import (
 )
 
 // readInstances asks for the handles anew each time, since the driver reuses them after a change.
-func (c *card) readInstances() []sensor.Instance {
+func (c *card) readInstances() (instances []sensor.Instance, missed bool) {
 	count := get(c.caller, "nvmlDeviceGetMaxMigDeviceCount", c.handle.GetMaxMigDeviceCount)
 	if count == nil {
-		return nil
+		return nil, true
 	}
-	var instances []sensor.Instance
 	position := map[int]int{} // by GPU instance id
-	missed := false
 	for i := range *count {
 		handle := get(c.caller, "nvmlDeviceGetMigDeviceHandleByIndex", func() (nvml.Device, nvml.Return) {
 			return c.handle.GetMigDeviceHandleByIndex(i)
@@ -49,7 +47,7 @@ func (c *card) readInstances() []sensor.Instance {
 	for i := range instances {
 		instances[i].ListFailed = instances[i].ListFailed || missed
 	}
-	return instances
+	return instances, missed
 }
 
 func (c *caller) describeInstance(h nvml.Device) sensor.Instance {

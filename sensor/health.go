@@ -52,13 +52,14 @@ func (c *Card) healthRules(r Reading, latched string, claims Claims, p Policy) [
 		{h.Fabric == FabricNotStarted, Failed, "the fabric manager has not registered the card (not started): is nvidia-fabricmanager running?"},
 		{h.Fabric == FabricInProgress, Failed, "the fabric manager has not registered the card (in progress): is nvidia-fabricmanager running?"},
 		{h.Fabric == "" && driver.NoFabricManager, Failed, "the host has NVSwitches, but no fabric manager runs: start nvidia-fabricmanager"},
-		{driver.UVMError != "", Failed, "no CUDA program can start, since nvidia-uvm does not open (" + driver.UVMError + "): reload that module, or reboot"},
+		{driver.UVMError != "", Failed, "CUDA cannot start until nvidia-uvm is reloaded: it does not open (" + driver.UVMError + ")"},
 		{asksFor(recoverNodeReboot, recoverSystemReboot), Failed, "the driver asks for a reboot"},
 		{asksFor(recoverDrainP2P, recoverDrainAndReset), Failed, "the driver asks for a drain"},
 		{!asksFor(recoverNothing, recoverIMEX), Failed, "the driver asks for a reset"},
 		{latched != "", Failed, latched},
 		{c.Drain != nil, Drained, c.Drain.describe()},
-		{c.MIG && len(c.Instances) == 0 && !c.Denied, Failed, "MIG is on, but the card has no instances: create them, or turn MIG off"},
+		{c.LacksInstances() && c.ListFailed, Failed, "the driver does not list the card's MIG instances"},
+		{c.LacksInstances(), Failed, "MIG is on, but the card has no instances: create them, or turn MIG off"},
 		{c.inMode(modeProhibited), Drained, "compute mode is prohibited"},
 		{claims.Unreadable != "", Drained, claims.Unreadable},
 		{c.Denied, Unknown, "no permission to open the card"},
@@ -89,6 +90,9 @@ func (c *Card) obey(rules []healthRule) {
 		}
 	}
 }
+
+// LacksInstances reports whether the card is in MIG mode and has none, as after a reboot. What it will offer is then not known.
+func (c Card) LacksInstances() bool { return c.MIG && len(c.Instances) == 0 }
 
 func (c *Card) inMode(mode int) bool {
 	return c.ComputeMode != nil && *c.ComputeMode == mode

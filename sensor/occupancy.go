@@ -154,7 +154,7 @@ func (o occupancy) attribute(u Unit) (job, stranger string) {
 			p.Job, grant = owner.ID, owner.Grant
 		}
 		p.Ignored = slices.Contains(o.policy.IgnoreProcesses, p.Name)
-		if p.Job != "" && !grant.holds(u.UUID) && p.onlyDraws(u.card) && p.Bytes != nil && *p.Bytes < strayBytes {
+		if p.Job != "" && !grant.holds(u.UUID) && p.Graphics && !p.blocks(u.card) && p.Bytes != nil && *p.Bytes < strayBytes {
 			p.Job, p.Ignored, p.Stray = "", true, true
 		}
 		entitled := p.Job != "" && (grant == nil || grant.holds(u.UUID))
@@ -162,13 +162,13 @@ func (o occupancy) attribute(u Unit) (job, stranger string) {
 		case p.exempt(), entitled && p.Ignored && p.size() < o.policy.DesktopMemory:
 		case entitled:
 			job = cmp.Or(job, p.Job)
-		case p.Ignored, p.Job == "" && p.onlyDraws(u.card):
+		case (p.Ignored || p.Job == "" && p.Graphics) && !p.blocks(u.card):
 			bystanders = append(bystanders, p)
 		default:
 			stranger = cmp.Or(stranger, p.unentitled())
 		}
 	}
-	return job, cmp.Or(stranger, o.crowding(u, bystanders))
+	return job, cmp.Or(stranger, o.crowding(u, bystanders, len(bystanders) == len(u.Processes) && len(o.holders[u.UUID]) == 0))
 }
 
 func (p *Process) unentitled() string {

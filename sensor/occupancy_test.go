@@ -58,6 +58,16 @@ func TestDesktopThatComputesHasAnExclusiveCardsOnlyContext(t *testing.T) {
 	require.Equal(t, []sensor.State{sensor.Busy}, states(sensor.Decide(r, sensor.Claims{}, p, nil)))
 }
 
+func TestDesktopLeavesACardFreeOnlyWhileThatRests(t *testing.T) {
+	r, p := sensortest.Reading("t4", "t4", "t4"), sensor.Policy{DesktopMemory: sensortest.GiB}
+	for i, percent := range [][2]float64{{10, 100}, {100, 100}, {100, 0}} { // in the window, and of late
+		d := &r.Devices[i]
+		d.Processes = []sensor.Process{{Graphics: true, AlsoComputes: true, Bytes: new(uint64(1))}}
+		d.Util, d.Recent = &percent[0], &sensor.Activity{Core: []sensor.Span{{Length: 1, Percent: percent[1]}}}
+	}
+	require.Equal(t, []sensor.State{sensor.Free, sensor.Busy, sensor.Free}, states(sensor.Decide(r, sensor.Claims{}, p, nil)))
+}
+
 func TestJobsProcessOnAnotherCard(t *testing.T) {
 	p := sensor.Policy{DesktopMemory: 2 * sensortest.GiB, IgnoreProcesses: sensor.DefaultIgnored()}
 	for _, c := range []struct {

@@ -95,11 +95,13 @@ func (r Reading) loggedFor(c *Card) (xids []LoggedXid) {
 	return xids
 }
 
-// eventsFor returns the card's events. They have no severity, so one of a code that the log marks is left to the log.
+// eventsFor returns the card's events. They have no severity, so one of a code that the log has just marked is left to the log.
 func (r Reading) eventsFor(c *Card) (xids []Xid) {
 	logged := r.loggedFor(c)
 	for _, code := range r.Xids[c.UUID] {
-		if !slices.ContainsFunc(logged, func(x LoggedXid) bool { return x.Code == code && x.Severity != Unmarked }) {
+		if !slices.ContainsFunc(logged, func(x LoggedXid) bool {
+			return x.Code == code && x.Severity != Unmarked && r.Time.Sub(x.Time) < containmentTime
+		}) {
 			xids = append(xids, Xid{Code: code, Time: r.Time})
 		}
 	}

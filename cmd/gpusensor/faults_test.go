@@ -47,7 +47,8 @@ func TestFaultsAreReportedAndRecoveredFrom(t *testing.T) {
 		{"gpu 1 remap_failed=1", "gpu 1 remap_failed=0", one, "row remapping failed"},
 		{"gpu 1 recovery=2", "gpu 1 recovery=0", one, "asks for a reboot"},
 		{"gpu 1 mig=-", "gpu 1 mig=", one, "MIG is on, but the card has no instances"},
-		{"uvm dead", "uvm ok", []string{"gpu_status:degraded", "gpu:0", "gpu_failed:2"}, "nvidia-uvm does not open"},
+		{"uvm dead", "uvm ok", []string{"gpu_status:degraded", "gpu:0", "gpu_failed:2"}, "until nvidia-uvm is reloaded"},
+		{"gpu 1 mig=1g.5gb:4864 unknown=MigDeviceHandle", "gpu 1 mig= unknown=", one, "does not list the card's MIG instances"},
 		{"gpu 1 mode=2", "gpu 1 mode=0", []string{"gpu_status:ok", "gpu:1", "gpu.1.state:drained"}, "prohibited"},
 	} {
 		for _, fromStart := range []bool{true, false} {
@@ -182,6 +183,15 @@ func TestSlowStartIsLetFinish(t *testing.T) {
 	require.Regexp(t, `OK - 8 free, the driver took \d+s to start: turn on persistence mode`, h.Run("check"))
 	h.Change("gpu * persistence=1")
 	s.Await("gpu:8", "gpu_slow_start:0")
+
+	first := s.Workers()
+	h.Change("driver wedge=*")
+	rig.Await(t, "a new worker", func() (bool, string) { return len(s.Workers()) == 1 && s.Workers()[0] != first[0], "" })
+	for snapshots := map[string]bool{}; len(snapshots) < 30; {
+		text := rig.AwaitText(t, "hung", func() string { return rig.Read(h.Path("run/snapshot.json")) })
+		require.NotContains(t, text, "persistence", "a driver that has hung after its start")
+		snapshots[text] = true
+	}
 }
 
 func TestFatalFaultsAreLatchedUntilUndrain(t *testing.T) {

@@ -4,6 +4,8 @@ import errno
 import glob
 import os
 import re
+import select
+import subprocess
 import sys
 import time
 from ctypes import byref, c_int, c_uint, c_ulonglong, c_void_p
@@ -19,6 +21,37 @@ NUMBERS = [
     ("retire_pending", "RetiredPagesPendingStatus"), ("clock_reasons", "CurrentClocksThrottleReasons"),
 ]
 RECOVERY_FIELD = 230
+# How long the driver's start and any other call may take, and after how many hangs or crashes no more cards are tried.
+START_SECONDS, CALL_SECONDS, MOST_FAULTS = 120, 10, 8
+
+
+def host(library, root):
+    """Return the file's lines. A child asks the driver, and says what it is about to call, so that a hang or a crash goes into the file too."""
+    faults, lines = [], []
+    while len(faults) <= MOST_FAULTS:
+        skipped = ["driver"] if len(faults) == MOST_FAULTS else [subject for subject, _ in faults]
+        child = subprocess.Popen([sys.executable, "-I", __file__, library, root, *skipped], stdout=subprocess.PIPE, bufsize=0)
+        lines, last = [], None
+        while select.select([child.stdout], [], [], CALL_SECONDS if last and last[0] != "driver" else START_SECONDS)[0]:
+            line = child.stdout.readline().decode("ascii", "replace").rstrip("\n")
+            if not line:
+                fault = "crash" if child.wait() < 0 else None
+                break
+            if line.startswith("calling\t"):
+                last = line.split("\t")[1:]
+            else:
+                lines.append(line)
+        else:
+            fault = "hang"
+            child.kill()
+        if not (fault and last):
+            break
+        faults.append((last[0], "%s=%s" % (fault, last[1])))
+    return lines + [" ".join(fault) for fault in faults]
+
+
+def announce(subject, function):
+    print("calling", subject, function, sep="\t", flush=True)
 
 
 def quote(text):
@@ -31,10 +64,11 @@ def versioned(size, version):
 
 
 class Device:
-    def __init__(self, library, handle):
-        self.library, self.handle, self.keys, self.failed = library, handle, {}, {}
+    def __init__(self, library, handle, subject):
+        self.library, self.handle, self.subject, self.keys, self.failed = library, handle, subject, {}, {}
 
     def call(self, name, *arguments):
+        announce(self.subject, name)
         function = getattr(self.library, "nvmlDeviceGet" + name, None)
         code = function(self.handle, *arguments) if function else 13
         if code:
@@ -98,21 +132,28 @@ class Device:
         handle = c_void_p()
         if self.library.nvmlDeviceGetMigDeviceHandleByIndex(self.handle, index, byref(handle)):
             return "-"
-        instance = Device(self.library, handle)
+        instance = Device(self.library, handle, self.subject)
         profile = instance.text("Name").partition("MIG ")[2].replace(",", "")
         return "%s:%d:%d:%s" % (profile, instance.memory()[0], instance.numbers("GpuInstanceId", 1)[0], instance.text("UUID"))
 
     def links(self, other):
         """Return the keys by which the fake joins two cards."""
         level, status = c_int(50), c_int(1)
+        announce(self.subject, "Topology,P2P")
         self.library.nvmlDeviceGetTopologyCommonAncestor(self.handle, other.handle, byref(level))
         self.library.nvmlDeviceGetP2PStatus(self.handle, other.handle, 2, byref(status))
         return [key for key, joined in (("nvlink", status.value == 0), ("pcie_switch", level.value <= 20), ("host_bridge", level.value <= 30)) if joined]
 
 
-def read_cards(path):
+def read_cards(path, skipped):
     """Return the driver's line, and each card's keys."""
-    library, version, cuda, count = ctypes.CDLL(path), ctypes.create_string_buffer(96), c_int(), c_uint()
+    if "driver" in skipped:
+        return "driver version=580", []
+    try:
+        library, version, cuda, count = ctypes.CDLL(path), ctypes.create_string_buffer(96), c_int(), c_uint()
+    except OSError as error:
+        return "driver init=9 # %s" % error, []
+    announce("driver", "Init")
     began = time.monotonic()
     code = library.nvmlInit_v2()
     if code:
@@ -123,9 +164,12 @@ def read_cards(path):
     library.nvmlDeviceGetCount_v2(byref(count))
     cards, opened = [], []
     for n in range(count.value):
-        device = Device(library, c_void_p())
-        code = library.nvmlDeviceGetHandleByIndex_v2(n, byref(device.handle))
+        device = Device(library, c_void_p(), "gpu %d" % n)
         cards.append(device.keys)
+        if device.subject in skipped:
+            continue
+        announce(device.subject, "HandleByIndex")
+        code = library.nvmlDeviceGetHandleByIndex_v2(n, byref(device.handle))
         if code:
             device.keys["denied" if code == NO_PERMISSION else "lost"] = 1
             continue
@@ -148,8 +192,8 @@ def read_bus(root):
                 yield os.path.basename(path), found.group(1), driver, int(numa.read())
 
 
-def main(library, root):
-    driver, cards = read_cards(library)
+def main(library, root, *skipped):
+    driver, cards = read_cards(library, skipped)
     print(driver)
     devices = list(read_bus(root))
     on_bus = {"0000" + address.upper(): rest for address, kind, *rest in devices if kind == "03"}
@@ -164,8 +208,10 @@ def main(library, root):
         if keys.get("bus") in on_bus:
             print("pci %d driver=%s numa=%d" % (n, *on_bus[keys["bus"]]))
     switches = [driver for _, kind, driver, _ in devices if kind != "03"]
-    if switches:
-        print("switches count=%d driver=%s" % (len(switches), switches[0]))
+    if switches:  # which matter to a replay only if they lack their manager
+        managed = subprocess.run(["pgrep", "-f", "^[^ ]*nv-fabricmanager( |$)"], stdout=subprocess.DEVNULL).returncode == 0
+        print("# nv-fabricmanager runs for these: " * managed + "switches count=%d driver=%s" % (len(switches), switches[0]))
+    sys.stdout.flush()
     try:
         os.close(os.open(root + "/dev/nvidia-uvm", os.O_RDWR))
     except OSError as error:

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { NO_DEVICE = 100, INVALID_DEVICE = 101 };
+enum { NO_DEVICE = 100, INVALID_DEVICE = 101, UNKNOWN = 999 };
 
 static struct device {
 	int gpu, instance;
@@ -43,6 +43,10 @@ int cuInit(unsigned flags)
 {
 	const struct host *h = current_host();
 	const char *order = getenv("CUDA_DEVICE_ORDER"), *wanted = getenv("CUDA_VISIBLE_DEVICES");
+	char uvm[4096];
+	snprintf(uvm, sizeof uvm, "%s/dev/nvidia-uvm/.", dirname(strdupa(host_path())));
+	if (!access(uvm, F_OK)) /* a folder stands for a module that does not open */
+		return UNKNOWN;
 	all_count = count = 0;
 	for (int n = 0; n < h->gpu_count; n++) {
 		/* CUDA's own order is not that of the bus. */

@@ -48,7 +48,7 @@ func (d *doctor) checkMap(h *plan.Host) {
 }
 
 var statusMends = map[sensor.Status]string{
-	sensor.Degraded:       "gpusensor show names the card and the cause; after a repair or reset, gpusensor undrain GPU",
+	sensor.Degraded:       "gpusensor show names the card and the cause; if that is an Xid or an ECC error, gpusensor undrain GPU after a reset",
 	sensor.NoDriver:       "modprobe nvidia, or install the driver; gpusensor show gives the reason",
 	sensor.DriverMismatch: "gpusensor pause, reload the nvidia modules, gpusensor resume; or reboot",
 	sensor.Hung:           "if gpusensor show says that the driver is still starting, " + sensor.PersistenceAdvice + "; else gpusensor pause, nvidia-smi -r, gpusensor resume; or reboot",
@@ -73,8 +73,18 @@ func (d *doctor) checkSensor(h *plan.Host) {
 		d.found(fmt.Sprintf("on %s: install gpusensor for its architecture, executable, at the path that %s names", h.Name, d.Site.SensorPath()),
 			fmt.Sprintf("%s cannot start the gpusensor binary", h.Name))
 	case status != sensor.OK && status != sensor.NoGPU:
-		d.found("on "+h.Name+": "+cmp.Or(statusMends[status], "gpusensor show"), fmt.Sprintf("%s reports gpu_status=%s", h.Name, status))
+		d.found("on "+h.Name+": "+cmp.Or(statusMends[status], "gpusensor show"), fmt.Sprintf("%s reports gpu_status=%s%s", h.Name, status, firstFailure(h)))
 	}
+}
+
+func firstFailure(h *plan.Host) string {
+	for _, v := range h.Load {
+		card, isState := strings.CutSuffix(v.Name, ".state")
+		if reason := h.Load.Text(card + ".reason"); isState && v.Value == string(sensor.Failed) && reason != "" {
+			return fmt.Sprintf(" (%s: %s)", card, reason)
+		}
+	}
+	return ""
 }
 
 func (d *doctor) checkCapacity(h *plan.Host) {
@@ -126,6 +136,7 @@ func (d *doctor) checkCapacity(h *plan.Host) {
 		case c.Consumable && fixed == "" && due != "" && !plan.SameValue(due, "0"):
 			d.found(setUp, fmt.Sprintf("%s has no capacity for the consumable %s, so jobs are not counted against it", h.Name, c.Name))
 		case !numeric:
+		case have > want && slices.ContainsFunc(loadvalue.ParseCards(h.Load.Get(loadvalue.CardsName)), sensor.Card.LacksInstances): // they may come back
 		case c.Consumable && fixed != "" && have != want:
 			d.found(setUp, fmt.Sprintf("%s has a capacity of %s=%s, but should have %s; that blocks reservations or idles cards", h.Name, c.Name, fixed, due))
 		case fixed != "" && have < want && c.Name == loadvalue.CUDAName:

@@ -31,7 +31,7 @@ func (c *Cell) unsure(v Verdict) (unsure []*host, err error) {
 		if len(h.Hardware) == 0 || slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool { return card.Reported == nil }) {
 			more = 0
 		}
-		if foreign || c.lostCardMayServe(v.ask, h) || c.mayHaveModel(deciding, h) && allowed(h, more) {
+		if foreign || c.instancesMayServe(v.ask, h) || c.lostCardMayServe(v.ask, h) || c.mayHaveModel(deciding, h) && allowed(h, more) {
 			unsure = append(unsure, h)
 		}
 	}
@@ -47,6 +47,14 @@ func (c *Cell) mayHaveModel(resources []sge.Resource, h *host) bool {
 			model = v.Value
 		}
 		return model != "" && c.accepts(resources[at], sensor.Card{Model: model})
+	})
+}
+
+// instancesMayServe is for a card whose MIG instances have yet to be created again.
+func (c *Cell) instancesMayServe(a ask, h *host) bool {
+	w, _ := c.interpret(c.placements(a)[0], h.idle.Offer)
+	return slices.ContainsFunc(h.Hardware, func(card sensor.Card) bool {
+		return card.LacksInstances() && w.Suits(&card) && (len(w.Instances) > 0 || w.ShareBytes > 0 && w.ShareBytes <= card.Size())
 	})
 }
 

@@ -71,10 +71,11 @@ type Supervisor struct {
 	answered bool      // there has been a result other than starting
 	queued   bool      // the worker had to wait its turn
 
-	startBegan time.Time     // zero unless the worker is starting the driver or a card
-	running    bool          // it has done so
-	slowStart  time.Duration // how long that took, if it was more than the timeout
-	cutShort   int           // starts in a row
+	startBegan  time.Time     // zero unless the worker is starting the driver or a card
+	running     bool          // it has done so
+	slowStart   time.Duration // how long that took, if it was more than the timeout
+	hungRunning bool          // the driver has hung after a start, and has not answered since
+	cutShort    int           // starts in a row
 
 	rest    sensor.Reading // what a host with no card last gave
 	busSize int            // at that time
@@ -256,7 +257,7 @@ func (s *Supervisor) receive(ctx context.Context, m message) {
 }
 
 func (s *Supervisor) followStart(driverAnswers, cardStarts bool) {
-	if s.running || driverAnswers && cardStarts {
+	if s.hungRunning = false; s.running || driverAnswers && cardStarts {
 		return
 	}
 	if took := time.Since(s.startBegan); driverAnswers {
@@ -286,7 +287,7 @@ func (s *Supervisor) dismiss() {
 
 func (s *Supervisor) reportHang(ctx context.Context) {
 	reason := fmt.Sprintf("the driver has not answered within %v", s.request.Timeout)
-	if !s.running {
+	if s.hungRunning = s.hungRunning || s.running; !s.hungRunning {
 		reason += ", and may still be starting: if so, " + sensor.PersistenceAdvice
 	}
 	s.fail(ctx, sensor.Hung, reason)

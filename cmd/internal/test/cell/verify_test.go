@@ -117,9 +117,15 @@ func TestVerifyScriptsFileReplaysTheHost(t *testing.T) {
 		switch filepath.Base(path) {
 		case "h100x8":
 			h.Change("gpu 0 sram_threshold=1\ngpu 1 recovery=1\ngpu 2 fabric=2\ngpu 3 fabric=3 fabric_status=9\ngpu 4 unknown=Temperature,Power")
+			h.LogXid(4, 6, 79)
+			for range 250 {
+				h.LogXid(4, 6, 13)
+			}
 			h.Log(4, "NVRM: Xid (PCI:0000:1f:00): 149, pid=1, name=secret, NETIR_LINK_EVT Fatal XC0 i0 Link 03")
 		case "a100x2":
 			h.Change("uvm dead")
+		case "desktop":
+			h.Change("gpu 1 crash=Temperature")
 		case "t4x2":
 			h.Change("switches count=2 driver=nvidia-nvswitch")
 		}
