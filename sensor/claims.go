@@ -32,8 +32,10 @@ type Job struct {
 	Unplaced bool
 	// Survivor is a process that has outlived the job, or 0 while the job is live.
 	Survivor int
-	Info     JobInfo
-	Queue    string // the cluster queue that it runs in here, if that is known
+	// Suspended is filled in only for the meter.
+	Suspended bool
+	Info      JobInfo
+	Queue     string // the cluster queue that it runs in here, if that is known
 }
 
 // Grant is what a job was given on this host.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/manage"
+	"gpusensor/cmd/internal/setup"
 	"gpusensor/cmd/internal/sge"
 )
 
@@ -16,7 +17,7 @@ func (a *app) manageCommand() *cobra.Command {
 	layout := "table"
 	cmd := &cobra.Command{
 		Use:   "manage",
-		Short: "Make one pass over the cell, so that shares starve no larger job",
+		Short: "Make one pass over the cell: large jobs, fair share, guests, idle cards and new hardware",
 		Long: `Manage prints what one pass would do, and why. It changes nothing without --apply, which takes a manager on an
 admin host. Setup --assign has cron run it every minute. Whatever it holds back lapses by itself if the passes stop.`,
 		Args: cobra.NoArgs,
@@ -29,7 +30,7 @@ admin host. Setup --assign has cron run it every minute. Whatever it holds back 
 			if err != nil {
 				return err
 			}
-			plan, err := manage.Run(cell, settings, apply)
+			plan, err := manage.Run(cell, settings, setup.Follow, apply)
 			switch {
 			case err != nil && len(plan.Actions) == 0:
 				return err

@@ -7,12 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusensor/cmd/internal/manage"
 	"gpusensor/cmd/internal/plan"
 	"gpusensor/cmd/internal/setup"
 )
 
 func (a *app) setupCommand() *cobra.Command {
-	o := plan.Options{CronDir: plan.CronDir}
+	o := plan.Options{CronDir: plan.CronDir, Retire: manage.Retire}
 	var undo, assign, verify bool
 	var wait duration
 	cmd := &cobra.Command{

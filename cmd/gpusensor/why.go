@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gpusensor/cmd/internal/manage"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/why"
 	"gpusensor/format"
@@ -87,5 +88,7 @@ func (a *app) gpuCell() (*why.Cell, error) {
 	if err != nil {
 		return nil, err
 	}
-	return why.Open(ge, settings.Report)
+	cell, err := why.Open(ge, settings.Report)
+	cell.Standings = manage.LastPass(ge).Standings
+	return cell, err
 }

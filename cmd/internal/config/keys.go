@@ -27,7 +27,7 @@ var (
 )
 
 func (s *Settings) set(key []string, v value) error {
-	if key[0] == "rename" || key[0] == "score" {
+	if key[0] == "rename" || key[0] == "score" || key[0] == "rate" {
 		return s.setByModel(key, v)
 	}
 	if len(key) > 1 {
@@ -113,7 +113,7 @@ func (s *Settings) set(key []string, v value) error {
 	if lower := strings.ToLower(key[0]); lower != key[0] {
 		return fmt.Errorf("%w (names are lower case)", errUnknown)
 	}
-	return errUnknown
+	return s.Duties.set(key[0], v)
 }
 
 func (s *Settings) setByModel(key []string, v value) error {
@@ -132,6 +132,16 @@ func (s *Settings) setByModel(key []string, v value) error {
 		}, "a word of up to 32 letters, digits and _ that no other load value ends in")
 		if err == nil {
 			s.Policy.Rename[model] = word
+		}
+		return err
+	}
+	if key[0] == "rate" {
+		if !modelWord.MatchString(model) {
+			return errors.New("expected a model as gpusensor cluster prints it, such as h100")
+		}
+		price, err := v.price()
+		if err == nil {
+			s.Rates[model] = price
 		}
 		return err
 	}

@@ -41,6 +41,9 @@ type Settings struct {
 	IdleAfter                 time.Duration
 	JobSummary                bool
 
+	Rates map[string]Price // by model
+
+	Duties Duties
 	Policy sensor.Policy
 	Report loadvalue.Options
 }
@@ -97,6 +100,7 @@ func (src Source) Defaults() Settings {
 		Interval: 5 * time.Second, Window: 40 * time.Second, Timeout: 30 * time.Second, IdleAfter: 30 * time.Minute,
 		Log: Syslog, Library: "libnvidia-ml.so.1", SysfsRoot: "/",
 		RunDir: "/run/gpusensor", StateDir: "/var/lib/gpusensor",
+		Rates: map[string]Price{}, Duties: Duties{IdleAction: IdleNone, IdleGrace: time.Hour},
 		Policy: sensor.Policy{
 			IgnoreProcesses: sensor.DefaultIgnored(),
 			IdleMemory:      512 << 20,

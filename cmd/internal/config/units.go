@@ -31,8 +31,17 @@ func ParseSize(text string) (uint64, error) {
 	return uint64(math.Round(size)), nil
 }
 
-// ParseDuration reads Go's form, such as 1m30s, or plain seconds.
+var inDays = regexp.MustCompile(`^([0-9]{1,4}(?:\.[0-9]+)?)([dwDW])$`)
+
+// ParseDuration reads Go's form, such as 1m30s, or plain seconds, days or weeks.
 func ParseDuration(text string) (time.Duration, error) {
+	if parts := inDays.FindStringSubmatch(text); parts != nil {
+		days, err := strconv.ParseFloat(parts[1], 64)
+		if strings.EqualFold(parts[2], "w") {
+			days *= 7
+		}
+		return time.Duration(days * float64(24*time.Hour)), err
+	}
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
 	}

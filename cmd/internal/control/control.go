@@ -21,10 +21,12 @@ const (
 	fileName = "sensor.sock"
 )
 
-// A job's admission may wait ClearTime for a finished job's processes to leave a card, and GuestTime for the jobs of a subordinate queue.
+// A job's admission may wait ClearTime for a finished job's processes to leave a card, GuestTime for the jobs of a subordinate queue,
+// and EvictionTime for those that manage has requeued, which is as much as the launcher's limit leaves.
 const (
-	ClearTime = 5 * time.Second
-	GuestTime = 3 * time.Minute
+	ClearTime    = 5 * time.Second
+	GuestTime    = 3 * time.Minute
+	EvictionTime = 8 * time.Minute
 )
 
 // Kind says what a request is for.

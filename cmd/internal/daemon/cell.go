@@ -71,7 +71,7 @@ func (c commands) runHere(task spool.Task, known string, s config.Settings) (str
 		return known, errors.New("qstat lists no queue of this host")
 	case err != nil:
 		return known, err
-	case slices.ContainsFunc(here.Running, func(j sge.Job) bool { return j.Number+"."+cmp.Or(j.Tasks, "1") == task.Name }):
+	case slices.ContainsFunc(here.Running, func(j sge.Job) bool { return j.ID() == task.Name }):
 		return start, nil
 	}
 	return "", nil

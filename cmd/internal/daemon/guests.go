@@ -56,7 +56,13 @@ func (l *loop) choose(a admission) (sensor.Grant, error) {
 // awaitsGuests reports whether a job had better wait here. If it were requeued, the guests would come back.
 func (l *loop) awaitsGuests(a admission, unmet unmetError) bool {
 	guests := l.cell.host.From(a.task.Queue()).Guests
-	if len(guests) == 0 || l.now().Sub(a.Arrived) >= control.GuestTime {
+	waited := l.now().Sub(a.Arrived)
+	if waited < control.EvictionTime && l.claims != nil && slices.ContainsFunc(l.claims.Jobs, func(j sensor.Job) bool {
+		return j.Serial != 0 && slices.Contains(a.Job.Awaits, j.ID)
+	}) {
+		return true
+	}
+	if len(guests)+len(a.Job.Awaits) == 0 || waited >= control.GuestTime {
 		return false
 	}
 	_, err := alloc.Choose(alloc.Vacated(l.snapshot, l.runsIn(guests)), a.request.Need)

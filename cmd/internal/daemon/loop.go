@@ -15,6 +15,7 @@ import (
 	"gpusensor/cmd/internal/local"
 	"gpusensor/cmd/internal/meter"
 	"gpusensor/cmd/internal/safefs"
+	"gpusensor/cmd/internal/sge/spool"
 	"gpusensor/cmd/internal/state"
 	"gpusensor/cmd/internal/worker"
 	"gpusensor/format/loadvalue"
@@ -280,6 +281,10 @@ func (l *loop) meter() {
 	// A sensor's first snapshot has no figures, and would end each job's idle stretch.
 	if !l.scheduled() || l.claims == nil || l.settings.Policy.Untrusted || l.snapshot.Driver.Status == sensor.Starting {
 		return
+	}
+	for i := range l.claims.Jobs {
+		job := &l.claims.Jobs[i]
+		job.Suspended = l.recorder.MayRest(job.ID) && spool.Task{Spool: l.spool(), Name: job.ID}.Suspended()
 	}
 	for _, summary := range l.recorder.Observe(l.snapshot, l.claims.Jobs, l.settings) {
 		go func() {

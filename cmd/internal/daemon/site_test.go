@@ -173,6 +173,20 @@ func TestGuestsCardsStayOnOffer(t *testing.T) {
 	require.True(t, (<-owner).Granted)
 }
 
+func TestOwnerWaitsForTheGuestsThatManageHasRequeued(t *testing.T) {
+	n := toldNode(t, sge.HostPolicy{}, "t4")
+	n.mustStart(1, "gpu=1")
+	owner := n.arrive(2, request.Job{Resources: consuming("gpu=1"), Awaits: []string{"1.1"}})
+	n.pass(control.EvictionTime - time.Minute)
+	require.Len(t, n.jobs.waiting, 1)
+	n.end(1)
+	require.True(t, (<-owner).Granted)
+
+	forged := n.arrive(3, request.Job{Resources: consuming("gpu=1"), Awaits: []string{"2.1"}})
+	n.pass(control.EvictionTime + interval)
+	require.NotEmpty(t, (<-forged).Error)
+}
+
 func TestReservationKeepsItsCards(t *testing.T) {
 	reserve := func(n *node, id, requests string, in time.Duration) {
 		n.booked = append(n.booked, sge.Reservation{

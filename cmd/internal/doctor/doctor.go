@@ -59,6 +59,7 @@ func Run(o plan.Options, out io.Writer) (found bool, err error) {
 	d.checkPatterns()
 	d.checkCopy()
 	d.checkQuotas()
+	d.checkWeights()
 	d.checkPasses(manage.LastPass(c), time.Now())
 	d.remarks = slices.Concat(d.remarks, d.MapAdvice(), d.Deferrals(s.Hosts))
 	d.checkInstallations()

@@ -14,6 +14,16 @@ import (
 // passGap allows for a few passes that are missed.
 const passGap = 5 * time.Minute
 
+const neglect = "so shares can starve larger jobs, and none of its other duties is done"
+
+func (d *doctor) checkWeights() {
+	want := plan.Values{}
+	d.WantWeights(want)
+	if len(d.Site.Changes(want)) > 0 {
+		d.found(plan.ApplyCommand, fmt.Sprintf("the scheduler's %s does not follow the settings fair_share and guest_queues", sge.TicketWeight))
+	}
+}
+
 func (d *doctor) checkPasses(last manage.Pass, now time.Time) {
 	if !d.Manages() {
 		return
@@ -25,9 +35,15 @@ func (d *doctor) checkPasses(last manage.Pass, now time.Time) {
 	if !last.Time.IsZero() {
 		since = fmt.Sprintf("has completed no pass since %s, on %s", last.Time.Local().Format(time.DateTime), last.Host)
 	}
+	if err := d.CheckDuties(); err != nil {
+		d.found("correct the settings file", err.Error())
+	}
+	if last.Trouble != "" {
+		d.found("remove that cause; the next pass tries again", "the last pass of gpusensor manage could not do all: "+last.Trouble)
+	}
 	switch {
 	case err != nil:
-		d.found(plan.ApplyCommand, "nothing runs gpusensor manage, so shares can starve larger jobs")
+		d.found(plan.ApplyCommand, "nothing runs gpusensor manage, "+neglect)
 	case lost:
 		d.found(plan.ApplyCommand, fmt.Sprintf("%s, which runs gpusensor manage, is missing", s.Cron.Key))
 	case now.Sub(last.Time) > passGap && now.Sub(launcher.ModTime()) > passGap:
@@ -35,6 +51,6 @@ func (d *doctor) checkPasses(last manage.Pass, now time.Time) {
 		if entries := d.Log.CronEntries(); len(entries) > 0 {
 			mend = fmt.Sprintf("on %s: see that cron runs and has %s, and run %s as root to see whether it fails", entries[0].Object, entries[0].Key, s.Path(sge.ManageLauncher))
 		}
-		d.found(mend, "gpusensor manage "+since+", so shares can starve larger jobs")
+		d.found(mend, "gpusensor manage "+since+", "+neglect)
 	}
 }

@@ -79,8 +79,15 @@ func keepOn(h *cluster.Host) alloc.Keep {
 func keepAction(verb string, h *cluster.Host, job, reason, value string) Action {
 	return Action{
 		Action: records.Action{Duty: "large jobs", Action: verb, Host: h.Name, Job: job, Reason: reason},
-		set:    sge.Attribute{Name: loadvalue.KeepName, Value: value},
+		change: setKeep{h.Name, value},
 	}
+}
+
+// setKeep removes a host's keep if the value is empty.
+type setKeep struct{ host, value string }
+
+func (s setKeep) carryOut(ge *sge.Cell, _ *Pass) error {
+	return ge.SetValue(s.host, loadvalue.KeepName, s.value)
 }
 
 // whyRelease returns "" for a keep that is to go on.

@@ -54,12 +54,12 @@ func (s *site) Claims(job sge.Job) (claims []why.Claim) {
 	return claims
 }
 
-func (s *site) Prospects(job sge.Job, claims []why.Claim, _ time.Time) (why.Prospects, error) {
+func (s *site) Prospects(job sge.Job, hosts []*cluster.Host, _ time.Time) (why.Prospects, error) {
 	s.inspected++
 	p := why.Prospects{Reserves: job.Owner == "reserves"}
-	for _, claim := range claims {
-		if slices.Contains([]string{"", "reserves", "part", claim.Host.Name}, job.Owner) {
-			p.Hosts = append(p.Hosts, claim.Host.Name)
+	for _, h := range hosts {
+		if slices.Contains([]string{"", "reserves", "part", h.Name}, job.Owner) {
+			p.Hosts = append(p.Hosts, h.Name)
 		}
 	}
 	return p, nil
@@ -70,11 +70,11 @@ func (s *site) pass() string {
 	s.now = s.now.Add(time.Minute)
 	c := &cell{now: s.now, interval: 5 * time.Second, last: s.last, hosts: s.hosts, pending: map[string]bool{}}
 	require.NoError(s.t, c.lineUp(s.jobs, s))
-	p := plan(c)
+	p := newPlan(c)
 	var done []string
 	for _, a := range p.Actions {
 		h := s.hosts[a.Host[0]-'a']
-		h.Values = h.Values.With(a.set.Name, a.set.Value).With(loadvalue.KeptName, a.Job)
+		h.Values = h.Values.With(loadvalue.KeepName, a.change.(setKeep).value).With(loadvalue.KeptName, a.Job)
 		done = append(done, a.Action.Action+" "+a.Host+" "+a.Job)
 	}
 	s.last = p.next

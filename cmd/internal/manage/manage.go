@@ -9,7 +9,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -17,23 +16,33 @@ import (
 	"gpusensor/cmd/internal/records"
 	"gpusensor/cmd/internal/safefs"
 	"gpusensor/cmd/internal/sge"
-	"gpusensor/cmd/internal/state"
 	"gpusensor/format"
 )
+
+// lockWait ends before cron starts the next pass.
+const lockWait = 50 * time.Second
 
 // A duty is pure. It leaves in next what it wants to know at the next pass.
 type duty func(c *cell, next *Pass) []Action
 
-var duties = []duty{largeJobs}
+// duties has hardware last, since that may take a while.
+var duties = []duty{largeJobs, guests, fairShare, idleCards, hardware}
 
 // Action is one change to the cell.
 type Action struct {
 	records.Action
-	// It sets this among the host's complex_values. An empty value is removed.
-	set sge.Attribute
+	change change
 	// routine marks one that only repeats an earlier one, and so is not logged.
 	routine bool
 }
+
+// A change is what an action does. It may add to next what is true only once it has been made.
+type change interface {
+	carryOut(ge *sge.Cell, next *Pass) error
+}
+
+// errNoChange says that an action has turned out to have nothing to do.
+var errNoChange = errors.New("nothing to change")
 
 // Plan is what one pass does.
 type Plan struct {
@@ -44,25 +53,8 @@ type Plan struct {
 	next Pass
 }
 
-// Pass is what one pass leaves for the next, and for doctor.
-type Pass struct {
-	Time time.Time `json:"time"`
-	Host string    `json:"host"`
-	// FirstInLine names the whole-card jobs that were. Resting has those that left free cards unused, and until when they are passed over.
-	FirstInLine []string             `json:"first_in_line,omitempty"`
-	Resting     map[string]time.Time `json:"resting,omitempty"`
-	// Tasks has, for each array in line, those that waited.
-	Tasks map[string]string `json:"tasks,omitempty"`
-}
-
-// LastPass returns the latest that was applied, or the zero value.
-func LastPass(ge *sge.Cell) Pass {
-	last, _ := state.Load[Pass](ge.Files(), sge.PassFile) // the next pass replaces a damaged file
-	return *cmp.Or(last, new(Pass))
-}
-
-func plan(c *cell) Plan {
-	p := Plan{Version: records.Version, Actions: []Action{}, next: Pass{Time: c.now}}
+func newPlan(c *cell) Plan {
+	p := Plan{Version: records.Version, Actions: []Action{}, next: Pass{Time: c.now, Given: c.givenStill()}}
 	for _, d := range duties {
 		p.Actions = append(p.Actions, d(c, &p.next)...)
 	}
@@ -73,44 +65,66 @@ func plan(c *cell) Plan {
 }
 
 // Run makes one pass. With apply, the plan that it returns has only what was done.
-func Run(ge *sge.Cell, settings config.Settings, apply bool) (p Plan, err error) {
+func Run(ge *sge.Cell, settings config.Settings, setup Setup, apply bool) (p Plan, err error) {
 	log := slog.New(slog.NewTextHandler(logWriter(settings), nil))
+	if apply {
+		defer func() {
+			if err != nil {
+				log.Warn("a pass of manage has failed", "reason", err)
+			}
+		}()
+		if err := ge.CheckManager(false); err != nil {
+			return p, err
+		}
+		unlock, err := ge.Lock(lockWait)
+		if err != nil {
+			return p, err
+		}
+		defer unlock()
+	}
 	c, err := read(ge, settings, time.Now().Truncate(time.Second))
-	if err == nil {
-		p = plan(c)
+	if err != nil {
+		return p, err
 	}
-	if err == nil && apply {
-		err = p.apply(ge, c.last, settings.Records(), log)
+	c.setup = setup
+	if p = newPlan(c); !apply {
+		return p, errors.Join(c.troubles...)
 	}
-	if err != nil && apply {
-		log.Warn("a pass of manage has failed", "reason", err)
-	}
-	return p, err
+	return p, p.apply(ge, c, settings.Records(), log)
 }
 
 // apply goes on after an action that fails, since each stands alone and the next pass plans it again.
-func (p *Plan) apply(ge *sge.Cell, last Pass, recordsDir safefs.Dir, log *slog.Logger) (err error) {
-	if err := ge.CheckManager(false); err != nil {
-		p.Actions = nil
-		return err
+func (p *Plan) apply(ge *sge.Cell, c *cell, recordsDir safefs.Dir, log *slog.Logger) (err error) {
+	p.Applied, p.next.Time, p.next.Host = true, c.last.Time, c.last.Host
+	if len(p.Actions) > 0 {
+		if err := p.next.save(ge); err != nil {
+			p.Actions = nil
+			return err
+		}
 	}
-	p.Applied = true
 	p.Actions = slices.DeleteFunc(p.Actions, func(a Action) bool {
-		if failure := ge.SetValue(a.Host, a.set.Name, a.set.Value); failure != nil {
-			err = errors.Join(err, failure)
+		if sge.Unreachable(err) {
 			return true
 		}
-		if !a.routine {
+		ahead := a.Action.Action == records.EndAction
+		if ahead {
 			a.log(log, recordsDir)
 		}
-		return false
+		failure := a.change.carryOut(ge, &p.next)
+		if failure != nil && !errors.Is(failure, errNoChange) {
+			err = errors.Join(err, failure)
+		}
+		if failure == nil && !a.routine && !ahead {
+			a.log(log, recordsDir)
+		}
+		return failure != nil
 	})
-	if p.next.Host, _ = os.Hostname(); err != nil {
-		p.next.Time, p.next.Host = last.Time, last.Host // so that doctor finds a failure that lasts
+	if err = errors.Join(append(c.troubles, err)...); err != nil {
+		p.next.Trouble = fmt.Sprintf("%.500s", err)
 	}
-	// Only setup makes this directory, so a pass that an undo overtakes leaves nothing behind.
-	dir := safefs.Dir{Path: ge.Files().Join(filepath.Dir(sge.PassFile)), Trust: ge.Trust()}
-	return errors.Join(err, dir.AsOwner(func() error { return state.Save(dir, filepath.Base(sge.PassFile), p.next) }))
+	p.next.Time = c.now
+	p.next.Host, _ = os.Hostname()
+	return errors.Join(err, p.next.save(ge))
 }
 
 func (a Action) log(log *slog.Logger, recordsDir safefs.Dir) {
@@ -138,7 +152,7 @@ func (p Plan) WriteTable(w io.Writer) error {
 	var t format.Columns
 	t.Row("ACTION", "HOST", "JOB", "REASON")
 	for _, a := range p.Actions {
-		t.Row(a.Action.Action, a.Host, cmp.Or(a.Job, "-"), a.Reason)
+		t.Row(a.Action.Action, cmp.Or(a.Host, "-"), cmp.Or(a.Job, "-"), format.Printable(a.Reason))
 	}
 	if !p.Applied {
 		t.Row("nothing was changed: add --apply to do this")

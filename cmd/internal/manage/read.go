@@ -1,138 +1,88 @@
 package manage
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"gpusensor/cmd/internal/cluster"
 	"gpusensor/cmd/internal/config"
+	"gpusensor/cmd/internal/records"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/why"
 	"gpusensor/format/loadvalue"
 )
 
-const (
-	// mostInspected bounds a pass, since each job that is looked into takes several calls of qmaster.
-	mostInspected = 32
-	// What holds back mostAlike of a user's jobs, such as a quota, is taken to hold back the like ones too.
-	mostAlike = 3
-)
-
 // cell is all that the duties go by.
 type cell struct {
+	config.Duties
 	now      time.Time
 	interval time.Duration // the sensors'
 	last     Pass
 	hosts    []*cluster.Host
+	// troubles have kept single duties from reading all that they need. Those then do less, and the others go on.
+	troubles []error
+
+	jobs    sge.Listing
+	gpuJobs map[string]bool // by number
+	weights sge.Weights
+
 	// line has the waiting jobs that are next for the hosts that share cards, in the order of priority.
 	line    []waiting
 	pending map[string]bool // by number, whether in line or not
-}
 
-// waiting is a job that only cards keep from starting.
-type waiting struct {
-	number, tasks string
-	reserves      bool
-	claims        []why.Claim
+	hours  map[string]float64 // of GPUs, by user; nil if they are not needed or not known
+	owners []owner
+	guests map[string][]sge.Job // by host
+	barred map[string]time.Time // as in Pass
+	idlers []idler
+	due    []*cluster.Host // for setup
+	setup  Setup
 }
-
-func (w waiting) whole() bool { return w.claims[0].Cards > 0 }
 
 func read(ge *sge.Cell, settings config.Settings, now time.Time) (*cell, error) {
-	c := &cell{now: now, interval: settings.Interval, last: LastPass(ge), pending: map[string]bool{}}
+	c := &cell{Duties: settings.Duties, now: now, interval: settings.Interval, last: LastPass(ge), pending: map[string]bool{}, gpuJobs: map[string]bool{}}
 	gpus, err := why.Open(ge, settings.Report)
-	if err == nil {
-		err = gpus.ReadBriefly()
-	}
 	if err != nil {
 		return nil, err
 	}
-	if c.hosts = gpus.Hosts(); !slices.ContainsFunc(c.hosts, (*cluster.Host).Shares) {
-		return c, nil
+	needsJobs := c.Any() || len(c.last.Given) > 0
+	if !needsJobs {
+		if err := gpus.ReadBriefly(); err != nil {
+			return nil, err
+		}
+		needsJobs = slices.ContainsFunc(gpus.Hosts(), (*cluster.Host).Shares)
 	}
-	if gpus.Complexes.Rows.Get(loadvalue.KeepName) == "" {
-		return nil, fmt.Errorf("the cell has no complex %s: run gpusensor setup --apply", loadvalue.KeepName)
+	if needsJobs {
+		if err := gpus.Read(); err != nil {
+			return nil, err
+		}
 	}
-	listing, err := ge.Listing(gpus.Complexes, "-u", "*", "-s", "p")
-	jobs := listing.InLine()
-	if err == nil && len(jobs) > 0 {
-		err = gpus.ReadHosts()
+	c.hosts, c.jobs = gpus.Hosts(), gpus.Jobs()
+	for _, job := range slices.Concat(c.jobs.Waiting, c.jobs.Running) {
+		c.gpuJobs[job.Number] = gpus.AsksForGPUs(job)
 	}
-	if err != nil {
-		return nil, err
+	if slices.ContainsFunc(c.hosts, (*cluster.Host).Shares) {
+		if gpus.Complexes.Rows.Get(loadvalue.KeepName) == "" {
+			return nil, fmt.Errorf("the cell has no complex %s: run gpusensor setup --apply", loadvalue.KeepName)
+		}
+		if err := c.lineUp(c.jobs.InLine(), gpus); err != nil {
+			return nil, err
+		}
 	}
-	c.hosts = gpus.Hosts()
-	return c, c.lineUp(jobs, gpus)
+	var scheduler sge.Object
+	if c.GiveTickets() {
+		if _, scheduler, err = ge.Configuration(); err != nil {
+			return nil, err
+		}
+		c.weights = sge.ReadWeights(scheduler.Get)
+	}
+	folder := &records.Folder{Path: settings.Records().Path}
+	c.troubles = []error{
+		c.readUse(folder, settings.Rates), c.readOwners(gpus, ge, scheduler), c.readIdlers(folder, gpus), c.readDue(ge),
+	}
+	return c, nil
 }
 
-// inspector is the part of why.Cell that lineUp needs.
-type inspector interface {
-	Claims(sge.Job) []why.Claim
-	Prospects(sge.Job, []why.Claim, time.Time) (why.Prospects, error)
-}
-
-// lineUp finds each host's first whole-card job, and the first share and fraction that are ahead of it. A host that is
-// kept stays with its job whoever comes ahead, or a change of priorities would waste its wait.
-func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
-	type place struct {
-		host        string
-		whole, part bool
-	}
-	placeOf := func(claim why.Claim) place { return place{claim.Host.Name, claim.Cards > 0, claim.Part} }
-	taken, passedOver := map[place]bool{}, map[string]int{}
-	lastWhole := -1
-	// An array is listed again for tasks that have been requeued.
-	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job sge.Job) bool {
-		listed := c.pending[job.Number]
-		c.pending[job.Number] = true
-		return listed
-	})
-	claims := make([][]why.Claim, len(jobs))
-	for i, job := range jobs {
-		if claims[i] = gpus.Claims(job); len(claims[i]) > 0 && claims[i][0].Cards > 0 {
-			lastWhole = i
-		}
-	}
-	keptFor := map[string]string{} // by host
-	for _, h := range c.hosts {
-		if keep := keepOn(h); c.pending[keep.Job] {
-			keptFor[h.Name] = keep.Job
-		}
-	}
-	inspected := 0
-	for i, job := range jobs[:lastWhole+1] {
-		hasKeep := false
-		open := slices.DeleteFunc(slices.Clone(claims[i]), func(claim why.Claim) bool {
-			if number, kept := keptFor[claim.Host.Name]; kept {
-				hasKeep = hasKeep || number == job.Number
-				return number != job.Number
-			}
-			return taken[place{claim.Host.Name, true, false}] || taken[placeOf(claim)]
-		})
-		alike := fmt.Sprint(job.Owner, job.Options(), job.MasterQueues, job.PE, job.Slots)
-		switch {
-		case hasKeep:
-		case len(open) == 0, inspected >= mostInspected, passedOver[alike] >= mostAlike:
-			continue
-		case c.last.Resting[job.Number].After(c.now):
-			passedOver[alike]++
-			continue
-		}
-		inspected++
-		prospects, err := gpus.Prospects(job, open, c.now)
-		if err != nil {
-			return err
-		}
-		open = slices.DeleteFunc(open, func(claim why.Claim) bool { return !slices.Contains(prospects.Hosts, claim.Host.Name) })
-		for _, claim := range open {
-			taken[placeOf(claim)] = true
-		}
-		if len(open) > 0 {
-			c.line = append(c.line, waiting{job.Number, job.Tasks, prospects.Reserves, open})
-		} else {
-			passedOver[alike]++
-		}
-	}
-	return nil
-}
+var errNoRecords = errors.New(`fair_share and idle_action go by the job records, but records_dir is "off"`)

@@ -11,7 +11,7 @@ import (
 	"gpusensor/cmd/internal/safefs"
 )
 
-// refreshIntervals is how often the running jobs' figures are brought up to date. A job's start or end does that at once.
+// refreshIntervals is how often the running jobs' figures are brought up to date. The start or end of a job, or of an idle stretch, does that at once.
 const refreshIntervals = 6
 
 // idleIntervals is how often a host with no job sees whether records_dir still answers.
@@ -41,7 +41,9 @@ func startCopier() *copier {
 		var done time.Time
 		var dir safefs.Dir
 		for req := range c.requests {
-			sameJobs := slices.EqualFunc(req.runs, last, func(a, b run) bool { return a.Job == b.Job })
+			sameJobs := slices.EqualFunc(req.runs, last, func(a, b run) bool {
+				return a.Job == b.Job && slices.EqualFunc(a.Tallies, b.Tallies, func(a, b tally) bool { return a.idle() == b.idle() })
+			})
 			pause := refreshIntervals * req.settings.Interval
 			if len(req.runs) == 0 {
 				pause = idleIntervals * req.settings.Interval

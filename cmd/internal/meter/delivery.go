@@ -65,12 +65,13 @@ func (d delivery) carryOut() error {
 	if err := d.Shared.AsOwner(host.Make); err != nil {
 		return err
 	}
+	shared := records.Folder{Path: d.Shared.Path}
 	return host.AsOwner(func() error {
 		for rest := d.Lines; len(rest) > 0; {
 			var texts [][]byte
 			name := rest[0].Name
 			for ; len(rest) > 0 && rest[0].Name == name; rest = rest[1:] {
-				texts = append(texts, []byte(rest[0].Text))
+				texts = append(texts, shared.WithEnding([]byte(rest[0].Text)))
 			}
 			if err := records.Append(host, name, texts...); err != nil {
 				return err

@@ -19,6 +19,7 @@ type run struct {
 	Info      sensor.JobInfo   `json:"info"`
 	Start     time.Time        `json:"start"`
 	Seen      time.Time        `json:"seen"`
+	Suspended float64          `json:"suspended,omitempty"` // seconds
 	Tallies   []tally          `json:"tallies"`
 	ErrorFile *spool.ErrorFile `json:"error_file,omitempty"` // if a summary is due there
 	Accounted bool             `json:"accounted,omitempty"`  // if its figures are due in the scheduler's accounting
@@ -109,7 +110,13 @@ func (m *meter) follow(now time.Time, c *sensor.Card, tenant *sensor.Tenant, job
 // advance counts the time since the last snapshot, for each place that the job had then.
 func (r *run) advance(s *sensor.Snapshot, own []sensor.Job, xids map[string][]int, countsLast bool, settings config.Settings) {
 	length := max(s.Time.Sub(r.Seen), 0)
-	since := stretch{length, s.Time.Sub(r.Start).Seconds(), length <= settings.Interval+settings.Timeout}
+	since := stretch{
+		began: r.Seen, length: length, end: s.Time.Sub(r.Start).Seconds(), watched: length <= settings.Interval+settings.Timeout,
+		suspended: slices.ContainsFunc(own, func(j sensor.Job) bool { return j.Suspended }),
+	}
+	if since.suspended {
+		r.Suspended += length.Seconds()
+	}
 	for i := range r.Tallies {
 		t := &r.Tallies[i]
 		if !t.Held {
@@ -140,10 +147,14 @@ func (r *run) record(settings config.Settings, running bool) records.Record {
 	start := r.Start.UTC().Truncate(time.Millisecond)
 	record := records.Record{
 		Version: records.Version, Job: r.Job, Host: settings.Report.Host, JobInfo: r.Info, Running: running, CutShort: r.CutShort, Sharing: settings.Policy.Share,
-		Start: start, End: start.Add(max(r.Seen.Sub(r.Start), 0)).Truncate(time.Millisecond),
+		SuspendedSeconds: new(records.Round(r.Suspended, 3)),
+		Start:            start, End: start.Add(max(r.Seen.Sub(r.Start), 0)).Truncate(time.Millisecond),
 	}
 	for i := range r.Tallies {
 		record.GPUs = append(record.GPUs, r.Tallies[i].use())
+		if t := &r.Tallies[i]; t.idle() && (t.Held || !running) {
+			record.GPUs[i].IdleSince = t.QuietSince.UTC().Truncate(time.Millisecond)
+		}
 	}
 	return record
 }

@@ -165,6 +165,26 @@ func TestCardIsIdleOnlyAfterIdleAfter(t *testing.T) {
 	require.Equal(t, []float64{490, 120, 490 * 200}, []float64{u.GPUSeconds, *u.IdleSeconds, *u.Joules})
 }
 
+func TestSuspendedTimeIsNeverIdle(t *testing.T) {
+	h := newHost(t)
+	h.start(1, cards("GPU-0"))
+	h.run(40 * time.Second)
+	h.claims.Jobs[0].Suspended = true
+	h.run(time.Hour)
+	h.claims.Jobs[0].Suspended = false
+	resumed := h.now
+	h.run(40 * time.Second)
+	require.Zero(t, h.Runs[0].record(h.settings, true).GPUs[0].IdleSince, "the stretch has begun anew")
+	h.run(40 * time.Second)
+	require.Equal(t, resumed, h.Runs[0].record(h.settings, true).GPUs[0].IdleSince)
+	h.driver = sensor.Paused
+	h.run(5 * time.Second)
+	require.Zero(t, h.Runs[0].record(h.settings, true).GPUs[0].IdleSince, "it cannot be seen now")
+	h.driver = sensor.OK
+	r := h.finish(1)
+	require.Equal(t, []float64{85, 3600}, []float64{*r.GPUs[0].IdleSeconds, *r.SuspendedSeconds})
+}
+
 func TestSharesGoByTheirProcesses(t *testing.T) {
 	busy, idle := process(1, 9*gib, new(70.0)), process(2, gib, new(0.0))
 	server := sensor.Process{PID: 9, Name: "nvidia-cuda-mps-server", Util: new(70.0), MemUtil: new(1.0)}

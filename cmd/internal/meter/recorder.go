@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"gpusensor/cmd/internal/config"
@@ -160,6 +161,13 @@ func (r *Recorder) resume(settings config.Settings) (ended []run, lines []line) 
 	}
 	r.meter.resumed = true
 	return ended, earlier.Lines
+}
+
+// MayRest reports whether a job has shown no work at the last reading, which spares most a look at whether they are suspended.
+func (r *Recorder) MayRest(job string) bool {
+	return slices.ContainsFunc(r.meter.Runs, func(run run) bool {
+		return run.Job == job && slices.ContainsFunc(run.Tallies, func(t tally) bool { return !t.Worked })
+	})
 }
 
 // Follows reports whether the recorder waits for the end of a job.

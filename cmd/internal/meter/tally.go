@@ -16,12 +16,14 @@ type tally struct {
 	Curve curve       `json:"curve"`
 
 	// As at the last reading:
-	Held    bool    `json:"held"`
-	Part    float64 `json:"part"`
-	Counter *uint64 `json:"counter,omitempty"` // the card's millijoules
-	Quiet   float64 `json:"quiet,omitempty"`   // seconds since the job last worked there
-	Counted float64 `json:"counted,omitempty"` // how many of those are in Sum as idle
-	Unseen  float64 `json:"unseen,omitempty"`  // seconds since then in which it could not be watched
+	Held       bool      `json:"held"`
+	Part       float64   `json:"part"`
+	Counter    *uint64   `json:"counter,omitempty"` // the card's millijoules
+	Quiet      float64   `json:"quiet,omitempty"`   // seconds since the job last worked there
+	Counted    float64   `json:"counted,omitempty"` // how many of those are in Sum as idle
+	Unseen     float64   `json:"unseen,omitempty"`  // seconds since then in which it could not be watched
+	QuietSince time.Time `json:"quiet_since,omitzero"`
+	Worked     bool      `json:"-"`
 }
 
 // place is a card or a MIG instance in a snapshot.
@@ -179,9 +181,11 @@ func (t *tally) work(job string, p place, length time.Duration) *work {
 
 // stretch is the time between two readings.
 type stretch struct {
-	length  time.Duration
-	end     float64 // in seconds since the job's start
-	watched bool    // it is short enough for one reading to speak for it
+	began     time.Time
+	suspended bool
+	length    time.Duration
+	end       float64 // in seconds since the job's start
+	watched   bool    // it is short enough for one reading to speak for it
 }
 
 // advance counts a stretch in which the job has had the place. w is nil if its work is not known.
@@ -197,7 +201,8 @@ func (t *tally) advance(s stretch, c *sensor.Card, w *work, idleAfter time.Durat
 	} else {
 		t.Unseen = 0
 	}
-	if t.Unseen > idleAfter.Seconds() || w == nil && !unread && s.watched {
+	t.Worked = w != nil && w.core != nil && *w.core >= records.IdlePercent
+	if t.Unseen > idleAfter.Seconds() || w == nil && !unread && s.watched || s.suspended {
 		t.Quiet, t.Counted = 0, 0
 	}
 	if w == nil || unread {
@@ -212,8 +217,11 @@ func (t *tally) advance(s stretch, c *sensor.Card, w *work, idleAfter time.Durat
 		t.Curve.add(w.core, s.end-seconds, s.end)
 	}
 
+	if t.Quiet == 0 || t.QuietSince.IsZero() {
+		t.QuietSince = s.began
+	}
 	switch {
-	case w.covered == 0 && t.Quiet == 0:
+	case s.suspended, w.covered == 0 && t.Quiet == 0:
 	case w.covered == 0, w.core == nil, *w.core < records.IdlePercent:
 		t.Quiet += seconds
 	default:
@@ -227,6 +235,9 @@ func (t *tally) advance(s stretch, c *sensor.Card, w *work, idleAfter time.Durat
 		t.Sum.Idle.Add(&idle, t.Part)
 	}
 }
+
+// idle reports whether the last reading has seen the job idle there.
+func (t *tally) idle() bool { return t.Counted > 0 && t.Unseen == 0 }
 
 // addEnergy prefers the card's counter, which runs on while no sensor does. Cards before Volta have none.
 func (t *tally) addEnergy(s stretch, c *sensor.Card) {

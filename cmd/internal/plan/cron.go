@@ -51,7 +51,7 @@ func (s *Site) CronCommand() string {
 }
 
 // Manages reports whether the cell is to have passes of manage.
-func (p *Planner) Manages() bool { return p.Log.assignsAnywhere() }
+func (p *Planner) Manages() bool { return p.Log.assignsAnywhere() || p.Duties.Any() }
 
 // Passes plans what runs manage every minute, or the end of that.
 func (p *Planner) Passes() Values {

@@ -13,6 +13,11 @@ import (
 
 // Foresee finds, before the first change, what would stop the run later or harm the site.
 func (p *Planner) Foresee(hosts []*Host) error {
+	return cmp.Or(p.ForeseeHosts(hosts), p.CheckDuties())
+}
+
+// ForeseeHosts is the part of Foresee that concerns the hosts.
+func (p *Planner) ForeseeHosts(hosts []*Host) error {
 	return cmp.Or(p.wantComplexes(Values{}, p.foreseen(p.needed(hosts))), p.checkOtherCount(), p.checkObstacles(hosts), p.CheckClients(hosts))
 }
 

@@ -20,6 +20,7 @@ type Planner struct {
 	Names      loadvalue.Options
 	fence      bool
 	Summary    bool // job_summary
+	Duties     config.Duties
 	exclude    []string
 	Binary     string
 	RecordsDir safefs.Dir
@@ -47,6 +48,7 @@ func (p *Planner) Resources(hosts []*Host) (Values, error) {
 	p.WantQuotas(want, ready)
 	p.WantClosed(want)
 	p.ranking(want)
+	p.WantWeights(want)
 	p.wantZeros(want)
 	p.WantPatterns(want)
 	p.wantShepherds(want, hosts)
@@ -65,6 +67,8 @@ type Options struct {
 	Rank     string
 	CronDir  string
 	Wait     time.Duration // for hosts to report; if zero, a few load intervals
+	// Retire takes back what manage has given to jobs, before its passes end.
+	Retire func() error
 }
 
 // CheckPaths covers all that the hosts run or read as root on this cell's word.
@@ -88,7 +92,7 @@ func (p *Planner) CheckPaths(binary string) error {
 func (p *Planner) LoadSettings() error {
 	settings, err := config.Source{Path: cmp.Or(p.Settings, p.Log.Settings)}.Load()
 	p.Names, p.fence, p.exclude, p.RecordsDir = settings.Report, settings.Fence, settings.Policy.Exclude, settings.Records()
-	p.Summary, p.Interval = settings.JobSummary, settings.Interval
+	p.Summary, p.Interval, p.Duties = settings.JobSummary, settings.Interval, settings.Duties
 	if p.Settings != "" {
 		p.Log.Settings = settings.Path
 	}

@@ -103,6 +103,8 @@ func (p *Planner) effect(a Address, value string) string {
 		return "every qsub, qrsh and qlogin, with or without GPUs, runs gpusensor's JSV and takes about 0.1 s longer; a job that asks only for a kind of card is given a count of 1"
 	case a.Kind == KindQuota && old == "":
 		return "resource quotas named " + sge.QuotaPrefix + "* keep the GPU hosts' books: they limit no other job, but show in qquota and slow the scheduling of waiting parallel jobs"
+	case a == ticketWeight && p.Duties.GiveTickets():
+		return fmt.Sprintf("the scheduler's %s, which holds for all jobs, goes from %s to %s, so that the tickets which manage gives to GPU jobs outweigh urgency", a.Key, old, value)
 	case a.Kind == KindScheduler:
 		return fmt.Sprintf("the scheduler's %s, which holds for all jobs, goes from %s to %s", a.Key, old, value)
 	case a.Kind == KindComplex && old != "" && strings.Contains(value, " CSTRING "):

@@ -38,7 +38,7 @@ func (p *Planner) wantRank(want Values) {
 	if slices.Contains(p.forced(), count) || slices.ContainsFunc(p.Site.Hosts, func(h *Host) bool { return p.BookedByQueues(h, count) }) {
 		count = "gpu_free"
 	}
-	p.Log.restore(want, p.Site.Values, func(a Address) bool { return a.Kind == KindScheduler })
+	p.Log.restore(want, p.Site.Values, func(a Address) bool { return a.Kind == KindScheduler && a != ticketWeight })
 	for _, e := range p.Log.Entries {
 		if e.Address == countAt && e.ours(p.Site.Values) {
 			want[countAt] = cmp.Or(e.Before, e.Set[0]) // without the urgency of an earlier pack

@@ -74,6 +74,7 @@ func (s *Site) readQueues(cell *sge.Cell) error {
 	if err != nil {
 		return err
 	}
+	s.queues = names
 	out, err := cell.Show("-sq", names)
 	if err != nil {
 		return err

@@ -19,8 +19,9 @@ type Site struct {
 	Complexes   sge.Complexes
 	Hosts       []*Host
 	Confs       map[string]sge.Object
-	Clients     []string       // the hosts that may run qstat
-	Parallel    []sge.Object   // the parallel environments
+	Clients     []string     // the hosts that may run qstat
+	Parallel    []sge.Object // the parallel environments
+	queues      []string
 	quotas      []sge.QuotaSet // the site's own
 	global      sge.Object     // the complex_values of the host global
 	Cron        Cron

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"gpusensor/cmd/internal/safefs"
 	"gpusensor/cmd/internal/sge"
@@ -15,6 +16,9 @@ type UndoLog struct {
 	Settings string  `json:"settings,omitempty"` // the file that the launchers name
 	Entries  []entry `json:"entries"`
 	Choices
+	Coverage
+	// Settles is when each execd will have taken up the last change of a hook.
+	Settles time.Time `json:"settles,omitzero"`
 	// Unannounced is set while a host's local configuration is being added or deleted and its execd has not yet been told.
 	Unannounced bool `json:"unannounced,omitempty"`
 }

@@ -28,6 +28,7 @@ type Job struct {
 	Start   time.Time `json:"start"`
 	End     time.Time `json:"end"`
 	Running bool      `json:"running"`
+	Ended   string    `json:"ended,omitempty"` // why manage has deleted it
 	Figures
 	GPUs   []Part   `json:"gpus"`
 	Advice []string `json:"advice,omitempty"`
@@ -91,6 +92,7 @@ func Summarize(id string, records []Record) Job {
 	tasks, hosts := map[string]bool{}, map[string]bool{}
 	for _, r := range records {
 		j.Owner, j.Project, j.Name = cmp.Or(j.Owner, format.Printable(r.Owner)), cmp.Or(j.Project, format.Printable(r.Project)), cmp.Or(j.Name, format.Printable(r.Name))
+		j.Ended = cmp.Or(j.Ended, format.Printable(r.Ended))
 		j.Running, tasks[r.Job], hosts[r.Host] = j.Running || r.Running, true, true
 		for _, u := range r.GPUs {
 			total.Add(&u.Figures, 1)

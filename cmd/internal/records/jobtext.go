@@ -87,6 +87,9 @@ func (j Job) WriteTable(w io.Writer) error {
 		fmt.Fprintf(table, "%s%s\t%d\t%s\t%s\t%4s\t%s\t%s/%s\t%s\t%s\n", task(p.Job), p.Host, p.Index, p.kind(), span(&p.Seconds),
 			figure("%.0f%%", p.Util), cmp.Or(sparkline(p.Curve), "-"), gibibytes(p.PeakBytes), gibibytes(p.MemoryBytes), span(p.idleByClock()), energy(p.Joules))
 	}
+	if j.Ended != "" {
+		fmt.Fprintf(table, "\nended by gpusensor manage: %s\n", j.Ended)
+	}
 	if len(j.Advice) > 0 {
 		fmt.Fprintf(table, "\n%s\n", strings.Join(j.Advice, "\n"))
 	}

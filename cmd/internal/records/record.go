@@ -23,6 +23,9 @@ type Record struct {
 	Running bool      `json:"running,omitempty"`
 	// CutShort says that the job ended unseen, some time after End.
 	CutShort bool `json:"cut_short,omitempty"`
+	// Ended says why manage has deleted the job.
+	Ended            string   `json:"ended,omitempty"`
+	SuspendedSeconds *float64 `json:"suspended_seconds,omitempty"`
 	// Sharing says that the host lets jobs share whole cards.
 	Sharing bool  `json:"sharing,omitempty"`
 	GPUs    []Use `json:"gpus"`
@@ -41,8 +44,10 @@ type Use struct {
 	Figures
 	MemoryBytes *uint64 `json:"memory_bytes,omitempty"` // of the card, or of the slice
 	Failed      bool    `json:"failed,omitempty"`       // while the job held it
-	Xids        []int   `json:"xids,omitempty"`
-	Readings    int     `json:"readings"`
+	// IdleSince is the start of an idle stretch that lasted until the record's end.
+	IdleSince time.Time `json:"idle_since,omitzero"`
+	Xids      []int     `json:"xids,omitempty"`
+	Readings  int       `json:"readings"`
 	// Curve has the utilisation in equal steps from the record's start, and -1 where that is not known.
 	Curve []int `json:"curve,omitempty"`
 }

@@ -3,6 +3,7 @@ package request
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"gpusensor/cmd/internal/config"
@@ -27,7 +28,14 @@ type Job struct {
 	Joins bool `json:"joins,omitempty"`
 	// Reservation is its -ar.
 	Reservation string `json:"reservation,omitempty"`
+	// Awaits names the jobs that manage has requeued for it. Its owner can forge that, and gains only a wait.
+	Awaits []string `json:"awaits,omitempty"`
 }
+
+// AwaitsName is the variable of a job's context that has Awaits, with blanks between.
+const AwaitsName = "gpusensor_awaits"
+
+const longestAwaits = 16 << 10
 
 // glanceTime is how long qmaster is waited for on behalf of a job that seems to want no card.
 const glanceTime = 2 * time.Second
@@ -43,6 +51,9 @@ func Read(cell sge.Cell, task spool.Task, names spool.GPUNames, settings config.
 	if err == nil {
 		job.Info, job.Reservation = sge.ParseJobInfo(out), sge.ParseReservationID(out)
 		job.Resources, err = sge.ParseHardRequests(out)
+		if awaits := sge.ParseContext(out, AwaitsName); len(awaits) <= longestAwaits {
+			job.Awaits = strings.Fields(awaits)
+		}
 	}
 	granted := sge.ParseGranted(out, task.Index(), host)
 	if err == nil && granted.Listed {

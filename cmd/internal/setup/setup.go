@@ -2,12 +2,14 @@ package setup
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"gpusensor/cmd/internal/plan"
 	"gpusensor/cmd/internal/sge"
@@ -33,7 +35,11 @@ type run struct {
 	cell    cell
 	out     io.Writer
 	changed bool
+	// unattended is set for a pass of manage, which waits for nothing and changes nothing that is not the hosts' own.
+	unattended bool
 }
+
+const lockWait = 30 * time.Minute
 
 func begin(c *realCell, o plan.Options) (r *run, err error) {
 	r = &run{Planner: plan.Planner{Options: o}, cell: c, out: c.out}
@@ -54,7 +60,9 @@ func beginChanges(o plan.Options, out io.Writer) (r *run, end func(), err error)
 	}
 	end = func() {}
 	if err == nil && o.Apply {
-		end, err = lock(cell, out)
+		notice := time.AfterFunc(5*time.Second, func() { fmt.Fprintf(out, "# waiting up to %v for another run of setup or manage to end\n", lockWait) })
+		end, err = cell.Lock(lockWait)
+		notice.Stop()
 	}
 	if err != nil {
 		return nil, nil, err
@@ -90,6 +98,7 @@ func Run(o plan.Options, out io.Writer) error {
 	if err := r.awaitEdit(); err != nil {
 		return err
 	}
+	r.Log.Cover(o.Hosts)
 	return r.setUp()
 }
 
@@ -126,13 +135,7 @@ func (r *run) setUp() error {
 	if err := r.stages(); err != nil {
 		return err
 	}
-	if r.Apply {
-		r.Log.Settle(r.Site.Values)
-		if err := r.cell.keep(r.Log); err != nil {
-			return err
-		}
-	}
-	if hosts, err = r.Site.Choose(r.Hosts); err != nil {
+	if hosts, err = r.finish(); err != nil {
 		return err
 	}
 	r.remark(hosts)
@@ -143,8 +146,23 @@ func (r *run) setUp() error {
 	return nil
 }
 
+// finish notes what has been done, and returns the chosen hosts as they are now.
+func (r *run) finish() ([]*plan.Host, error) {
+	hosts, err := r.Site.Choose(r.Hosts)
+	if err != nil || !r.Apply {
+		return hosts, err
+	}
+	r.Log.Settle(r.Site.Values)
+	r.NoteSeen(hosts)
+	return hosts, r.cell.keep(r.Log)
+}
+
 func (r *run) stages() error {
-	for _, stage := range []func([]*plan.Host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission, r.openHosts, r.setUpVerifier, r.setUpManage} {
+	stages := []func([]*plan.Host) error{r.setUpSensors, r.setUpResources, r.setUpAdmission, r.openHosts}
+	if !r.unattended {
+		stages = append(stages, r.setUpVerifier, r.setUpManage)
+	}
+	for _, stage := range stages {
 		hosts, err := r.Site.Choose(r.Hosts)
 		if err == nil {
 			err = stage(hosts)
@@ -170,6 +188,9 @@ func (r *run) setUpSensors(hosts []*plan.Host) error {
 	restarts := r.Site.Values[launcher] != "" && r.Site.Values[launcher] != want[launcher]
 	if err := r.carryOut(want, plan.Kinds); err != nil {
 		return err
+	}
+	if r.unattended {
+		return nil
 	}
 	if r.Apply {
 		if restarts {
@@ -235,7 +256,12 @@ func (r *run) setUpAdmission(hosts []*plan.Host) error {
 // carryOut records and makes the changes, kind by kind in the given order, or only prints them.
 func (r *run) carryOut(want plan.Values, order []plan.Kind) error {
 	changes := r.Site.Changes(want)
-	maps.DeleteFunc(changes, func(a plan.Address, _ string) bool { return !slices.Contains(order, a.Kind) })
+	maps.DeleteFunc(changes, func(a plan.Address, _ string) bool {
+		return !slices.Contains(order, a.Kind) || r.unattended && a.NeedsConsent()
+	})
+	if err := r.awaitHooks(); err != nil {
+		return err
+	}
 	for a := range changes {
 		r.Log.Unannounced = r.Log.Unannounced || a.Kind == plan.KindConf && a.Key == ""
 	}
@@ -243,7 +269,9 @@ func (r *run) carryOut(want plan.Values, order []plan.Kind) error {
 		return nil
 	}
 	r.changed = true
+	hooks := slices.ContainsFunc(changes.Addresses(), func(a plan.Address) bool { return a.Key == "prolog" || a.Key == plan.ShepherdKey })
 	if r.Apply {
+		r.noteHooks(hooks)
 		r.Log.Note(changes, r.Site.Values)
 		if err := r.cell.keep(r.Log); err != nil {
 			return err
@@ -256,8 +284,9 @@ func (r *run) carryOut(want plan.Values, order []plan.Kind) error {
 		r.Site.Assume(changes)
 		return nil
 	}
-	if slices.ContainsFunc(changes.Addresses(), func(a plan.Address) bool { return a.Key == "prolog" || a.Key == plan.ShepherdKey }) {
-		r.settle("take up the change")
+	r.noteHooks(hooks)
+	if err := r.awaitHooks(); err != nil {
+		return errors.Join(err, r.cell.keep(r.Log))
 	}
 	return r.reread()
 }
@@ -294,7 +323,21 @@ func (r *run) conclude(hosts []*plan.Host) {
 	}
 }
 
-func (r *run) setUpManage([]*plan.Host) error { return r.carryOut(r.Passes(), plan.Kinds) }
+func (r *run) retire() error {
+	if !r.Apply || r.Retire == nil {
+		return nil
+	}
+	return r.Retire()
+}
+
+func (r *run) setUpManage([]*plan.Host) error {
+	if !r.Manages() {
+		if err := r.retire(); err != nil {
+			return err
+		}
+	}
+	return r.carryOut(r.Passes(), plan.Kinds)
+}
 
 // setUpVerifier never leaves the line without its launcher, which would fail every qsub.
 func (r *run) setUpVerifier([]*plan.Host) error {

@@ -41,6 +41,11 @@ func (r *run) undo() error {
 		r.say(advice)
 	}
 
+	r.Log.Coverage = plan.Coverage{} // or a pass of manage would set the hosts up again after an undo that is cut short
+	if err := r.retire(); err != nil {
+		return err
+	}
+
 	// The quota needs the sensors, and a complex cannot go while a host reports it. So the sensors go between the two.
 	err := r.carryOut(want, []plan.Kind{plan.KindCron, plan.KindQuota, plan.KindRequest, plan.KindScheduler, plan.KindQueue, plan.KindConf})
 	if err == nil && r.Apply {

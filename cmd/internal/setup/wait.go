@@ -2,6 +2,7 @@ package setup
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -26,7 +27,7 @@ func (r *run) await(what string, pending func(*plan.Host) bool) (late []*plan.Ho
 		}
 		late = plan.Having(hosts, pending)
 		alive := plan.Having(late, func(h *plan.Host) bool { return !h.Down() })
-		if len(alive) == 0 || time.Now().After(deadline) {
+		if len(alive) == 0 || r.unattended || time.Now().After(deadline) {
 			return late, nil
 		}
 		if len(alive) != shown {
@@ -36,9 +37,37 @@ func (r *run) await(what string, pending func(*plan.Host) bool) (late []*plan.Ho
 	}
 }
 
-// settle waits out a change of which execd gives no sign. It fetches its configuration after a load report.
-func (r *run) settle(what string) {
-	pause := 2*r.Site.LoadInterval() + 2*time.Second
+// settleTime is how long execd takes over a change, of which it gives no sign. It fetches its configuration after a load report.
+func (r *run) settleTime() time.Duration { return 2*r.Site.LoadInterval() + 2*time.Second }
+
+// noteHooks starts that time, which the record carries to the next run if this one does not see it out.
+func (r *run) noteHooks(changed bool) {
+	if changed {
+		r.Log.Settles = time.Now().Add(r.settleTime())
+	}
+}
+
+// longestPause is the most that a pass of manage waits.
+const longestPause = 15 * time.Second
+
+var errNotYet = errors.New("the hosts have yet to take up a change")
+
+func (r *run) awaitHooks() error {
+	switch left := min(time.Until(r.Log.Settles), r.settleTime()); {
+	case !r.Apply:
+		return nil
+	case r.unattended && left > longestPause:
+		return errNotYet
+	case left > 0:
+		r.pause(left.Round(time.Second), "take up the change")
+	}
+	r.Log.Settles = time.Time{}
+	return nil
+}
+
+func (r *run) settle(what string) { r.pause(r.settleTime(), what) }
+
+func (r *run) pause(pause time.Duration, what string) {
 	r.say(fmt.Sprintf("waiting %v for each execd to %s", pause, what))
 	time.Sleep(pause)
 }
@@ -48,6 +77,9 @@ func (r *run) awaitEdit() error {
 	lag, age := r.Interval+config.SettleTime+2*r.Site.LoadInterval()+time.Second, time.Since(r.Edited)
 	if age.Abs() >= lag || !slices.ContainsFunc(r.Site.Hosts, func(h *plan.Host) bool { return h.Status() != "" }) {
 		return nil
+	}
+	if r.unattended {
+		return errNotYet
 	}
 	left := (lag - max(age, 0)).Truncate(time.Second) + time.Second
 	pause := min(left, cmp.Or(r.Wait, left))

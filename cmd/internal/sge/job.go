@@ -2,6 +2,7 @@ package sge
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,11 +26,63 @@ type Job struct {
 	// MasterQueues is the hard -q for its script alone.
 	MasterQueues []string
 	RunTime      time.Duration // its h_rt, once its other requests have been left out
-	// Only With fills in these.
-	Project, Reservation string
+	Project      string
+	Tickets      int       // its own override tickets
+	Submitted    time.Time // of one that waits
+	Reservation  string    // only With fills this in
 	// A running job has these.
-	Queue   string
-	Started time.Time
+	Queue     string
+	Started   time.Time
+	Elsewhere bool // it has slots on other hosts too
+}
+
+// ID returns a running job's number and its task's.
+func (j Job) ID() string { return j.Number + "." + cmp.Or(j.Tasks, "1") }
+
+// Is reports whether two running jobs are the same task.
+func (j Job) Is(other Job) bool { return j.Number == other.Number && j.Tasks == other.Tasks }
+
+// Name returns a running job as commands take it: with its task's number only in an array.
+func (j Job) Name() string { return strings.TrimSuffix(j.Number+"."+j.Tasks, ".") }
+
+// ClusterQueue returns a running job's queue without its host.
+func (j Job) ClusterQueue() string {
+	name, _, _ := strings.Cut(j.Queue, "@")
+	return name
+}
+
+// CountTasks returns how many of a waiting job's there are in its Tasks, such as 1,4-10:2.
+func (j Job) CountTasks() (n int) {
+	for part := range strings.SplitSeq(j.Tasks, ",") {
+		first, last, step := 1, 0, 1
+		_, _ = fmt.Sscanf(part, "%d-%d:%d", &first, &last, &step) // all but the first may be missing
+		n += max(last-first, 0)/max(step, 1) + 1
+	}
+	return n
+}
+
+// Interactive reports whether the output of qstat -j ID -xml is of a qsh, a qlogin or a qrsh, which a requeue would end.
+func Interactive(text string) bool {
+	const interactiveTypes = 0x2 | 0x4 | 0x8 | 0x10
+	var kind int
+	return element(text, "JB_type").Decode(&kind) != nil || kind&interactiveTypes != 0
+}
+
+// ParseContext returns a variable of a job's context, from the same output. Its owner can set that too.
+func ParseContext(text, name string) string {
+	var context struct {
+		All []struct {
+			Name  string `xml:"VA_variable"`
+			Value string `xml:"VA_value"`
+		} `xml:",any"`
+	}
+	_ = element(text, "JB_context").Decode(&context) // most jobs have none
+	for _, v := range context.All {
+		if v.Name == name {
+			return v.Value
+		}
+	}
+	return ""
 }
 
 // Options returns the job's -l, as it holds for its script, and its -q.

@@ -1,6 +1,7 @@
 package sge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,9 @@ func ListArguments(options ...string) []string {
 // NoJobs are the options for a listing of queues alone.
 var NoJobs = []string{"-s", "r", "-u", "nobody"}
 
+// AllJobs are those for a listing of everyone's, with their projects and tickets.
+var AllJobs = []string{"-u", "*", "-s", "prs", "-ext"}
+
 // Listing runs qstat with these options.
 func (c *Cell) Listing(complexes Complexes, options ...string) (Listing, error) {
 	out, err := c.Run("qstat", ListArguments(options...)...)
@@ -45,16 +49,19 @@ type listedValue struct {
 }
 
 type listedJob struct {
-	Number  string   `xml:"JB_job_number"`
-	State   string   `xml:"state"`
-	Tasks   string   `xml:"tasks"`
-	Owner   string   `xml:"JB_owner"`
-	Started string   `xml:"JAT_start_time"`
-	Queue   string   `xml:"queue_name"`
-	Slots   int      `xml:"slots"`
-	Queues  []string `xml:"hard_req_queue"`
-	Masterq []string `xml:"master_hard_req_queue"`
-	PE      struct {
+	Number    string   `xml:"JB_job_number"`
+	State     string   `xml:"state"`
+	Tasks     string   `xml:"tasks"`
+	Owner     string   `xml:"JB_owner"`
+	Project   string   `xml:"JB_project"`
+	Tickets   int      `xml:"JB_override_tickets"`
+	Submitted string   `xml:"JB_submission_time"`
+	Started   string   `xml:"JAT_start_time"`
+	Queue     string   `xml:"queue_name"`
+	Slots     int      `xml:"slots"`
+	Queues    []string `xml:"hard_req_queue"`
+	Masterq   []string `xml:"master_hard_req_queue"`
+	PE        struct {
 		Name  string `xml:"name,attr"`
 		Range string `xml:",chardata"`
 	} `xml:"requested_pe"`
@@ -65,6 +72,9 @@ type listedJob struct {
 
 func (j listedJob) job(complexes Complexes) Job {
 	job := Job{Number: j.Number, State: j.State, Tasks: j.Tasks, Owner: j.Owner, Queues: j.Queues, MasterQueues: j.Masterq, PE: j.PE.Name}
+	if job.Project, job.Tickets = j.Project, j.Tickets; j.Submitted != "" {
+		job.Submitted = parseStamp(j.Submitted)
+	}
 	job.SetRange(j.PE.Range)
 	if j.Queue != "" {
 		job.Queue, job.Started, job.Slots, job.MostSlots = j.Queue, parseStamp(j.Started), j.Slots, j.Slots
@@ -110,6 +120,15 @@ func ParseListing(text string, complexes Complexes) (l Listing, err error) {
 	}
 	for _, j := range document.Running {
 		l.Running = append(l.Running, j.job(complexes))
+	}
+	hosts := map[string]string{} // the first of each job
+	spread := map[string]bool{}
+	for _, j := range l.Running {
+		hosts[j.ID()] = cmp.Or(hosts[j.ID()], HostOf(j.Queue))
+		spread[j.ID()] = spread[j.ID()] || hosts[j.ID()] != HostOf(j.Queue)
+	}
+	for i := range l.Running {
+		l.Running[i].Elsewhere = spread[l.Running[i].ID()]
 	}
 	return l, nil
 }

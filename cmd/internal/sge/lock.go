@@ -1,29 +1,22 @@
-package setup
+package sge
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
 	"gpusensor/cmd/internal/safefs"
-	"gpusensor/cmd/internal/sge"
 )
 
-const (
-	lockFile = "gpusensor-setup.lock"
-	lockWait = 30 * time.Minute
-)
+const lockFile = "gpusensor-setup.lock"
 
-// lock waits until no other run changes the cell. Two would each write the record without the other's entries.
-func lock(cell *sge.Cell, out io.Writer) (unlock func(), err error) {
-	dir := cell.Files()
-	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
+// Lock waits until no run of setup or manage changes the cell. Two would each write their record without the other's entries.
+func (c *Cell) Lock(wait time.Duration) (unlock func(), err error) {
+	dir := c.Files()
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
-	notice := time.AfterFunc(time.Second/4, func() { fmt.Fprintf(out, "# waiting up to %v for another run of setup to end\n", lockWait) })
-	defer notice.Stop()
 	for {
 		var f *os.File
 		// The admin user owns the lock file, so that both that user and root can open it.
@@ -34,7 +27,7 @@ func lock(cell *sge.Cell, out io.Writer) (unlock func(), err error) {
 			return nil, err
 		}
 		if err := safefs.Lock(ctx, f); err != nil {
-			return nil, errors.Join(fmt.Errorf("another run of setup has not ended: %w", err), f.Close())
+			return nil, errors.Join(fmt.Errorf("another run of setup or manage has not ended: %w", err), f.Close())
 		}
 		// The holder removes the file, so that an undo leaves nothing behind.
 		held, heldErr := f.Stat()

@@ -62,7 +62,7 @@ func TestParseHardRequests(t *testing.T) {
 func TestParseHostStatus(t *testing.T) {
 	got, err := ParseHostStatus(hostXML)
 	require.NoError(t, err)
-	require.Equal(t, []HostStatus{{"n1", Object{{"arch", "x"}, {"gpu", "2.000000"}}, true, []string{"gpu"}, []string{"arch"}, []Queue{{Name: "q", State: "au"}}}}, got)
+	require.Equal(t, []HostStatus{{"n1", Object{{"arch", "x"}, {"gpu", "2.000000"}}, true, []string{"gpu"}, nil, []string{"arch"}, []Queue{{Name: "q", State: "au"}}}}, got)
 }
 
 func TestPatterns(t *testing.T) {

@@ -18,6 +18,7 @@ type HostStatus struct {
 	Unheard bool
 	// Booked names the consumables whose value is what the scheduler's books leave, and not a lower load value.
 	Booked []string
+	Global []string // those of them that are counted for the whole cell
 	Loads  []string // the names whose value is a load value
 	Queues []Queue
 }
@@ -100,6 +101,9 @@ func ParseHostStatus(text string) (hosts []HostStatus, err error) {
 			switch h := &hosts[len(hosts)-1]; {
 			case element == "resourcevalue":
 				h.Values = append(h.Values, Attribute{name, string(t)})
+				if dominance == "gc" {
+					h.Global = append(h.Global, name)
+				}
 				if strings.HasSuffix(dominance, "c") {
 					h.Booked = append(h.Booked, name)
 				} else if strings.HasSuffix(strings.ToLower(dominance), "l") {

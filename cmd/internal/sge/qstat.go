@@ -25,6 +25,18 @@ var tag = regexp.MustCompile(`<[^>]*>`)
 // ErrUnknownJob is what a job that has just been deleted gets.
 var ErrUnknownJob = errors.New("qstat does not know the job")
 
+// Details returns each job's part of the output of qstat -j -xml, by its number. Those that have gone are left out.
+func (c *Cell) Details(numbers []string) (map[string]string, error) {
+	const first = "<JB_job_number>"
+	out, err := c.Run("qstat", "-j", strings.Join(numbers, ","), "-xml")
+	details := map[string]string{}
+	for _, text := range strings.Split(out, first)[1:] {
+		number, _, _ := strings.Cut(text, "<")
+		details[number] = first + text
+	}
+	return details, err
+}
+
 // ParseJobInfo reads the output of qstat -j ID -xml.
 func ParseJobInfo(text string) sensor.JobInfo {
 	field := func(name string) (value string) {

@@ -48,7 +48,9 @@ func (c *client) readJob() (request.Job, error) {
 func (c *client) ask(a request.Job) (control.Reply, error) {
 	// Another reading may be under way, qmaster may be asked, and a job may wait for a card to clear.
 	timeout := 2*c.settings.Timeout + control.ClearTime
-	if policy, _ := c.cell.Policy(); len(policy.For(c.settings.Report.Host).From(c.task.Queue()).Guests) > 0 {
+	if len(a.Awaits) > 0 {
+		timeout += control.EvictionTime
+	} else if policy, _ := c.cell.Policy(); len(policy.For(c.settings.Report.Host).From(c.task.Queue()).Guests) > 0 {
 		timeout += control.GuestTime
 	}
 	for deadline := time.Now().Add(restartTime); ; time.Sleep(restartTime / 50) {

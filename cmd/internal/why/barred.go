@@ -87,18 +87,20 @@ func (c *Cell) shortInQueue(a ask, q sge.Queue) *sge.Resource {
 	return nil
 }
 
+// SiteQuotas returns the sets that are in force, but for those that keep the book.
+func (c *Cell) SiteQuotas() []sge.QuotaSet {
+	if c.quotaSets == nil {
+		text, _ := c.scheduler.QuotaSets() // the scheduler's own word remains
+		c.quotaSets = new(slices.DeleteFunc(sge.ParseQuotaSets(text), func(set sge.QuotaSet) bool { return !set.Enabled || sge.KeepsBook(set.Name) }))
+	}
+	return *c.quotaSets
+}
+
 func (c *Cell) quotaBar(job sge.Job, a ask, h *host, queue string, blamed []string) *bar {
 	if job.Reservation != "" {
 		return nil // it passes the quotas by
 	}
-	if c.quotaSets == nil {
-		text, _ := c.scheduler.QuotaSets() // the scheduler's own word remains
-		c.quotaSets = new(sge.ParseQuotaSets(text))
-	}
-	for _, set := range *c.quotaSets {
-		if !set.Enabled || sge.KeepsBook(set.Name) {
-			continue
-		}
+	for _, set := range c.SiteQuotas() {
 		name, rule := c.ruleFor(set, job, h.Name, queue, blamed)
 		slots := a.Slots
 		if rule.Filters.Get("hosts")+rule.Filters.Get("queues") != "" {
@@ -180,6 +182,12 @@ func (c *Cell) matches(kind, pattern, value string) answer {
 		return yes
 	}
 	return no
+}
+
+// InAccessList reports whether a user is in an @access list, and whether that can be read.
+func (c *Cell) InAccessList(user, list string) (member, known bool) {
+	is := c.matches("users", list, user)
+	return is == yes, is != unknown
 }
 
 // members returns those of a host group or an access list, or nil if that cannot be read.

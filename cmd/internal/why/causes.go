@@ -25,12 +25,13 @@ const (
 	causeReserved = "reserved"
 	causeOffer    = "not on offer"
 	causeLine     = "in line"
+	causeShare    = "fair share"
 	causeEarliest = "earliest"
 	causeManage   = "manage"
 	causeRefusal  = "last refusal"
 )
 
-var causeOrder = []string{causeQuota, causeHeld, causeDrained, causeFailed, causeBusy, causeHosts, causeQueues, causeReserved, causeOffer, causeLine, causeEarliest, causeManage, causeRefusal}
+var causeOrder = []string{causeQuota, causeHeld, causeDrained, causeFailed, causeBusy, causeHosts, causeQueues, causeReserved, causeOffer, causeLine, causeShare, causeEarliest, causeManage, causeRefusal}
 
 // causes gathers what stands between a job and the hosts that could serve it.
 type causes struct {
@@ -141,6 +142,8 @@ func ofUse(w request.Request, card sensor.Card) bool {
 	switch {
 	case !w.Suits(&card), booked > 0 && booked >= w.Cards && w.Booked[card.Model] == 0:
 		return false
+	case card.LacksInstances():
+		return w.ShareBytes > 0 || len(w.Instances) > 0
 	case w.ShareBytes > 0:
 		return largestSlice(card) >= float64(w.ShareBytes)
 	case len(w.Instances) > 0:
@@ -208,7 +211,7 @@ func (c *Cell) meets(r sge.Resource, value string, slots int) bool {
 	case value == "":
 		return false
 	case relop == "<=" && isNumber && c.isSize(r):
-		return r.Amount(slots, false) <= have*1.0005
+		return r.Amount(slots, false) <= have*roundingRoom
 	case relop == "<=" && isNumber:
 		return r.Amount(slots, false) <= have
 	case relop == ">=" && isNumber:

@@ -23,6 +23,9 @@ const (
 	cudaName   = loadvalue.CUDAName
 	totalName  = "gpu_total"
 	driverName = "gpu_driver"
+	slotsName  = "slots"
+	// roundingRoom allows for qhost's rounding of sizes.
+	roundingRoom = 1.0005
 )
 
 // scheduler is what is asked of Grid Engine beyond the hosts' values.
@@ -39,7 +42,9 @@ type scheduler interface {
 type Cell struct {
 	Complexes sge.Complexes
 	// Actions are the latest of manage, which an explanation cites.
-	Actions   []records.Action
+	Actions []records.Action
+	// Standings are the users' under fair share, if that is on.
+	Standings map[string]Standing
 	names     loadvalue.Options
 	assigns   bool
 	verifies  bool // it has the JSV
@@ -56,8 +61,13 @@ type Cell struct {
 
 type host struct {
 	*cluster.Host
-	idle   *sensor.Snapshot // with every card well and free
-	policy sge.HostPolicy
+	idle    *sensor.Snapshot // with every card well and free
+	policy  sge.HostPolicy
+	running []sge.Job
+
+	// These are filled in for a Room.
+	tenants map[string]sge.Job // by id
+	cards   *sensor.Snapshot
 }
 
 type output struct {
@@ -86,7 +96,7 @@ func Open(ge *sge.Cell, names loadvalue.Options) (*Cell, error) {
 }
 
 // Read learns all about the hosts, their queues and the jobs.
-func (c *Cell) Read() error { return c.readAll("-u", "*", "-s", "prs") }
+func (c *Cell) Read() error { return c.readAll(sge.AllJobs...) }
 
 // ReadHosts leaves out the jobs.
 func (c *Cell) ReadHosts() error { return c.readAll(sge.NoJobs...) }
@@ -94,6 +104,13 @@ func (c *Cell) ReadHosts() error { return c.readAll(sge.NoJobs...) }
 func (c *Cell) readAll(jobs ...string) (err error) {
 	if err = c.read("-F", "-q", "-xml"); err == nil {
 		c.listing, err = cluster.ReadLimits(c.scheduler, c.Complexes, c.Hosts(), jobs...)
+	}
+	running := map[string][]sge.Job{}
+	for _, job := range c.listing.Running {
+		running[sge.HostOf(job.Queue)] = append(running[sge.HostOf(job.Queue)], job)
+	}
+	for _, h := range c.hosts {
+		h.running = running[h.Name]
 	}
 	return err
 }
@@ -119,7 +136,7 @@ func (c *Cell) read(args ...string) error {
 	policy, _ := c.scheduler.Policy() // doctor finds a file that cannot be read
 	for i := range hosts {
 		c.shares = c.shares || hosts[i].Shares()
-		c.hosts = append(c.hosts, &host{&hosts[i], idle(hosts[i].Hardware), policy.For(hosts[i].Name)})
+		c.hosts = append(c.hosts, &host{Host: &hosts[i], idle: idle(hosts[i].Hardware), policy: policy.For(hosts[i].Name)})
 	}
 	return err
 }

@@ -44,7 +44,7 @@ func (c *Cell) ExplainAll(owner string) (lines []string, err error) {
 			continue
 		}
 		seen[job.Number] = true
-		kind := requestKey(job) + job.State
+		kind := RequestKey(job) + job.State
 		brief := "like job " + alike[kind]
 		if len(lines) < mostExplained || alike[kind] == "" {
 			e, err := c.explainJob(job.Number)
@@ -220,13 +220,18 @@ func (c *Cell) explainWait(e explanation, job sge.Job, a ask, s subject, queues 
 	more := newCauses()
 	if !enough || len(rivals.ahead) > 0 {
 		more.add(causeLine, rivals.describe(job.Number != ""))
-		e.brief = fmt.Sprintf("number %d in line; %s", len(rivals.ahead)+1, e.brief)
+		more.add(causeShare, c.favoured(rivals, job.Owner))
+		place := fmt.Sprintf("number %d in line", len(rivals.ahead)+1)
+		if len(more.items[causeShare]) > 0 {
+			place += " by fair share"
+		}
+		e.brief = place + "; " + e.brief
 	}
 	if !enough && len(f.items[causeQuota]) == 0 {
 		more.add(causeEarliest, c.earliest(a, queues))
 	}
 	for _, done := range slices.Backward(c.Actions) {
-		if done.Job == job.Number && done.Job != "" && len(more.items[causeManage]) == 0 {
+		if number, _, _ := strings.Cut(done.Job, "."); number == job.Number && number != "" && len(more.items[causeManage]) == 0 {
 			more.add(causeManage, fmt.Sprintf("%s on %s at %s: %s", done.Action, done.Host, done.Time.Local().Format(time.DateTime), done.Reason))
 		}
 	}

@@ -1,11 +1,9 @@
 package why
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"gpusensor/cmd/internal/cluster"
@@ -23,6 +21,7 @@ const (
 // line is the waiting jobs that want some of the same cards as one job.
 type line struct {
 	ahead  []string
+	owners []string // of those, each once
 	behind int
 }
 
@@ -51,7 +50,7 @@ func (c *Cell) lineFor(job sge.Job, a ask, queues map[*host][]sge.Queue) (l line
 			continue
 		}
 		seen[other.Number] = true
-		kind := requestKey(other)
+		kind := RequestKey(other)
 		if _, known := rivals[kind]; !known {
 			rivals[kind] = c.isRival(other, ours, len(rivals) < mostRivalKinds)
 		}
@@ -61,13 +60,16 @@ func (c *Cell) lineFor(job sge.Job, a ask, queues map[*host][]sge.Queue) (l line
 			l.behind++
 		default:
 			l.ahead = append(l.ahead, other.Number)
+			if !slices.Contains(l.owners, other.Owner) {
+				l.owners = append(l.owners, other.Owner)
+			}
 		}
 	}
 	return l
 }
 
-// requestKey is the same for jobs that could run in the same places. It leaves out how long they run, which often differs.
-func requestKey(job sge.Job) string {
+// RequestKey is the same for jobs that could run in the same places. It leaves out how long they run, which often differs.
+func RequestKey(job sge.Job) string {
 	job.Resources = slices.DeleteFunc(slices.Clone(job.Resources), func(r sge.Resource) bool { return r.Name == sge.RunTimeName })
 	return fmt.Sprint(job.Owner, job.Resources, job.Queues, job.MasterQueues, job.PE, job.Slots, job.MostSlots)
 }
@@ -95,6 +97,27 @@ func (l line) describe(submitted bool) string {
 	return text
 }
 
+// Standing is a user's under fair share.
+type Standing struct {
+	Hours   float64 `json:"hours"`   // of GPUs, decayed
+	Tickets int     `json:"tickets"` // for each waiting GPU job
+}
+
+// favoured says whose jobs fair share has put ahead of an owner's, if anyone's.
+func (c *Cell) favoured(l line, owner string) string {
+	own, ranked := c.Standings[owner]
+	var others []string
+	for _, other := range l.owners {
+		if theirs := c.Standings[other]; ranked && theirs.Tickets > own.Tickets {
+			others = append(others, fmt.Sprintf("%s (%.2f)", other, theirs.Hours))
+		}
+	}
+	if len(others) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s has had %.2f GPU-hours of late, so jobs of %s go first", owner, own.Hours, cluster.Some(others, ", "))
+}
+
 // reserver returns a job ahead in line for which the scheduler keeps free cards, or "".
 func (c *Cell) reserver(l line) string {
 	for _, number := range l.ahead[:min(len(l.ahead), mostReservers)] {
@@ -115,12 +138,11 @@ type holder struct {
 }
 
 func (c *Cell) holders(h *host) (holders []holder) {
-	for _, job := range c.listing.Running {
-		if sge.HostOf(job.Queue) != h.Name || len(c.Ours(job.Resources)) == 0 {
+	for _, job := range h.running {
+		if len(c.Ours(c.Complexes.WithDefaults(job.Resources))) == 0 {
 			continue
 		}
-		queue, _, _ := strings.Cut(job.Queue, "@")
-		held := holder{Job: job, queue: queue}
+		held := holder{Job: job, queue: job.ClusterQueue()}
 		if runTime := sge.Shorter(sge.RunTime(job.Resources), sge.ParseTime(c.listing.Values[job.Queue].Get(sge.RunTimeName))); runTime > 0 {
 			held.end = job.Started.Add(runTime)
 		}
@@ -174,7 +196,7 @@ func (c *Cell) startsBy(a ask, h *host, queues []sge.Queue, holders []holder, wh
 			reported := h.card(card.Index)
 			inUse := slices.Contains([]sensor.State{sensor.InJob, sensor.Shared, sensor.MIG}, card.State) && len(reported.Jobs) > 0
 			if inUse && !slices.ContainsFunc(reported.Jobs, func(id string) bool {
-				return !slices.ContainsFunc(gone, func(held holder) bool { return id == held.Number+"."+cmp.Or(held.Tasks, "1") })
+				return !slices.ContainsFunc(gone, func(held holder) bool { return id == held.ID() })
 			}) {
 				cards.Cards[i] = h.idle.Cards[i]
 			}

@@ -32,8 +32,12 @@ func (c *Cell) queuesFor(job sge.Job, a ask, candidates []*host) (map[*host][]sg
 	if len(job.MasterQueues) > 0 && a.spreads() {
 		names, err = c.selectWith(job, up, decides)
 	}
+	admits := make(map[string]bool, len(names))
+	for _, name := range names {
+		admits[name] = true
+	}
 	for _, h := range candidates {
-		queues[h] = slices.DeleteFunc(slices.Clone(h.Queues), func(q sge.Queue) bool { return !slices.Contains(names, q.Name+"@"+h.Name) })
+		queues[h] = slices.DeleteFunc(slices.Clone(h.Queues), func(q sge.Queue) bool { return !admits[q.Name+"@"+h.Name] })
 	}
 	return queues, err
 }

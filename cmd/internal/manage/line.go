@@ -1,0 +1,102 @@
+package manage
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gpusensor/cmd/internal/cluster"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/why"
+)
+
+const (
+	// mostInspected bounds a pass, since each job that is looked into takes several calls of qmaster.
+	mostInspected = 32
+	// What holds back mostAlike of a user's jobs, such as a quota, is taken to hold back the like ones too.
+	mostAlike = 3
+)
+
+// waiting is a job that only cards keep from starting.
+type waiting struct {
+	number, tasks string
+	reserves      bool
+	claims        []why.Claim
+}
+
+func (w waiting) whole() bool { return w.claims[0].Cards > 0 }
+
+// inspector is the part of why.Cell that lineUp needs.
+type inspector interface {
+	Claims(sge.Job) []why.Claim
+	Prospects(sge.Job, []*cluster.Host, time.Time) (why.Prospects, error)
+}
+
+// lineUp finds each host's first whole-card job, and the first share and fraction that are ahead of it. A host that is
+// kept stays with its job whoever comes ahead, or a change of priorities would waste its wait.
+func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
+	type place struct {
+		host        string
+		whole, part bool
+	}
+	placeOf := func(claim why.Claim) place { return place{claim.Host.Name, claim.Cards > 0, claim.Part} }
+	taken, passedOver := map[place]bool{}, map[string]int{}
+	lastWhole := -1
+	// An array is listed again for tasks that have been requeued.
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job sge.Job) bool {
+		listed := c.pending[job.Number]
+		c.pending[job.Number] = true
+		return listed
+	})
+	claims := make([][]why.Claim, len(jobs))
+	for i, job := range jobs {
+		if claims[i] = gpus.Claims(job); len(claims[i]) > 0 && claims[i][0].Cards > 0 {
+			lastWhole = i
+		}
+	}
+	keptFor := map[string]string{} // by host
+	for _, h := range c.hosts {
+		if keep := keepOn(h); c.pending[keep.Job] {
+			keptFor[h.Name] = keep.Job
+		}
+	}
+	inspected := 0
+	for i, job := range jobs[:lastWhole+1] {
+		hasKeep := false
+		open := slices.DeleteFunc(slices.Clone(claims[i]), func(claim why.Claim) bool {
+			if number, kept := keptFor[claim.Host.Name]; kept {
+				hasKeep = hasKeep || number == job.Number
+				return number != job.Number
+			}
+			return taken[place{claim.Host.Name, true, false}] || taken[placeOf(claim)]
+		})
+		alike := fmt.Sprint(job.Owner, job.Options(), job.MasterQueues, job.PE, job.Slots)
+		switch {
+		case hasKeep:
+		case len(open) == 0, inspected >= mostInspected, passedOver[alike] >= mostAlike:
+			continue
+		case c.last.Resting[job.Number].After(c.now):
+			passedOver[alike]++
+			continue
+		}
+		inspected++
+		var hosts []*cluster.Host
+		for _, claim := range open {
+			hosts = append(hosts, claim.Host)
+		}
+		prospects, err := gpus.Prospects(job, hosts, c.now)
+		if err != nil {
+			return err
+		}
+		open = slices.DeleteFunc(open, func(claim why.Claim) bool { return !slices.Contains(prospects.Hosts, claim.Host.Name) })
+		for _, claim := range open {
+			taken[placeOf(claim)] = true
+		}
+		if len(open) > 0 {
+			c.line = append(c.line, waiting{job.Number, job.Tasks, prospects.Reserves, open})
+		} else {
+			passedOver[alike]++
+		}
+	}
+	return nil
+}
