@@ -33,7 +33,7 @@ test:
 	go test -race -count=1 -parallel 4 -timeout 10m ./...
 
 test-cluster:
-	scripts/install-tools.sh $(TOOLS) gridengine jobs mpich condor monitoring
+	scripts/install-tools.sh $(TOOLS) gridengine jobs mpich condor monitoring browser
 	go test -tags cluster$(OCS_TAG) -count=1 -parallel 8 -timeout 16m ./cmd/internal/test/cell
 
 test-site:

@@ -6,7 +6,7 @@
 #   lint        golangci-lint and shellcheck  release     nfpm, and compilers for glibc 2.17
 #   inspect     rpm and qemu-user             slurm       Debian 13's Slurm, to measure against
 #   jobs        Open MPI and tcsh             mpich       MPICH's launcher
-#   vm          QEMU, and the image for vm.sh
+#   vm          QEMU, and the image for vm.sh      browser     Chromium
 #
 # All but "release" need root on Debian 12, and "lint", "mpich" and "release" need micromamba.
 # Daemons are only unpacked, so none is started.
@@ -56,6 +56,7 @@ for tool; do
 		timeout 600 "$here/cell.sh" fetch "$tools/gridengine" >/dev/null
 		;;
 	jobs) packages openmpi-bin libopenmpi-dev tcsh ;;
+	browser) packages chromium fonts-dejavu-core ;;
 	mpich) timeout 600 micromamba create -q -y -p "$tools/mpich" -c conda-forge --no-deps mpich=5.0.2 ;;
 	vm)
 		rm -rf "$tools/vm"

@@ -6,17 +6,24 @@ import (
 	"time"
 )
 
-// JobInfo is whose a job is. A field that is not known is empty.
+// JobInfo is whose a job is, and what it asked for when. A field that is not known is empty.
 type JobInfo struct {
-	Owner   string `json:"owner,omitempty"`
-	Project string `json:"project,omitempty"`
-	Name    string `json:"name,omitempty"`
+	Owner     string    `json:"owner,omitempty"`
+	Project   string    `json:"project,omitempty"`
+	Name      string    `json:"name,omitempty"`
+	Queue     string    `json:"queue,omitempty"`
+	Request   string    `json:"request,omitempty"` // its hard -l
+	Submitted time.Time `json:"submitted,omitzero"`
+	NotBefore time.Time `json:"not_before,omitzero"` // its -a
+	// Throttled marks a task of an array with -tc, which may have waited for its own kind.
+	Throttled bool `json:"throttled,omitempty"`
 }
 
 // Clipped returns the info with each field cut to a length that fits any message or record.
 func (i JobInfo) Clipped() JobInfo {
 	clip := func(text string) string { return strings.Clone(strings.ToValidUTF8(text[:min(len(text), 256)], "?")) }
-	return JobInfo{clip(i.Owner), clip(i.Project), clip(i.Name)}
+	i.Owner, i.Project, i.Name, i.Queue, i.Request = clip(i.Owner), clip(i.Project), clip(i.Name), clip(i.Queue), clip(i.Request)
+	return i
 }
 
 // Tenant is a job that holds a card or one of its MIG instances, or has a process on it.

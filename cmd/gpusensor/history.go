@@ -11,7 +11,7 @@ func (a *app) historyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "history",
 		Short:   "List when the cell's cards failed, were drained and came back",
-		Long:    "History reads the cell's records, and ends with the cards that have failed more than once and what manage has done.\nT is a date, a time, or an age such as 7d or 12h.",
+		Long:    "History reads the cell's records, and ends with the cards that have failed more than once and what manage has done.\n" + timesHelp,
 		Example: "  gpusensor history --host node7 --since 90d",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -85,7 +85,7 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 	}
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
 	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.historyCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.reportCommand(), a.historyCommand(),
 		a.setupCommand(), a.doctorCommand(), a.manageCommand(), a.clusterCommand(), a.whyCommand(),
 		a.envCommand(), a.execCommand(), a.adoptCommand(), a.jsvCommand(), a.shepherdCommand(), a.trialCommand(), a.condorCommand())
 	return root

@@ -1,40 +1,51 @@
 package main
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"gpusensor/cmd/internal/records"
 )
 
-const usualDays = 30
+const timesHelp = "T is a date (which means its first moment), a time, an age such as 7d or 12h,\nor today, yesterday or last-month."
 
 func (a *app) usageCommand() *cobra.Command {
-	var since, until moment
-	by, layout := string(records.ByUser), "table"
+	var p period
+	var q records.Query
+	by, layout := []string{string(records.ByUser)}, "table"
 	cmd := &cobra.Command{
-		Use:   "usage",
-		Short: "Sum the cell's GPU use",
-		Long: `Usage sums the records of finished and running jobs. A job that straddles --since or --until counts for the part inside.
-T is a date (which means its first moment), a time, or an age such as 7d or 12h.`,
-		Example: "  gpusensor usage --since 7d\n  gpusensor usage --since 2026-03 --until 2026-04 --by project --format csv",
+		Use:     "usage",
+		Short:   "Sum the cell's GPU use, and what it costs",
+		Long:    "Usage sums the records of finished and running jobs. A job that straddles the\nperiod's start or end counts for the part inside.\n" + timesHelp,
+		Example: "  gpusensor usage --since 7d\n  gpusensor usage --month 2026-03 --by project,model --format csv",
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			end := cmp.Or(until.Time, time.Now())
-			start := cmp.Or(since.Time, end.AddDate(0, 0, -usualDays))
-			if !start.Before(end) {
-				return misuse(fmt.Errorf("--since (%s) must lie before --until (%s)", start.Format(time.DateTime), end.Format(time.DateTime)))
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if q.Since, q.Until, err = p.bounds(cmd); err != nil {
+				return err
+			}
+			if q.By, err = parseKeys(by); err != nil {
+				return misuse(err)
+			}
+			if cmd.Flags().Changed("user") && len(q.Users) == 0 || cmd.Flags().Changed("project") && len(q.Projects) == 0 {
+				return misuse(errors.New("--user and --project each need a name"))
 			}
 			folder, err := a.records()
 			if err != nil {
 				return err
 			}
-			totals, err := folder.Totals(start, end, records.Key(by))
+			totals, err := folder.Totals(q)
+			if err == nil {
+				totals.Gaps, err = gaps(folder, q.Since, q.Until)
+			}
 			if err != nil {
 				return err
+			}
+			if len(totals.Unpriced) > 0 {
+				warn(fmt.Sprintf("%s GPU-hours are in no cost, since [rate] lacks %s", totals.Total.Unpriced, strings.Join(totals.Unpriced, ", ")))
 			}
 			if layout == "csv" {
 				return printReport(folder, totals, layout, totals.WriteCSV)
@@ -42,9 +53,24 @@ T is a date (which means its first moment), a time, or an age such as 7d or 12h.
 			return printReport(folder, totals, layout, totals.WriteTable)
 		},
 	}
-	cmd.Flags().Var(&since, "since", "the period's start (default: 30 days before its end)")
-	cmd.Flags().Var(&until, "until", "its end (default: now)")
-	addChoice(cmd, &by, "by", "what to sum by", string(records.ByUser), string(records.ByProject), string(records.ByModel), string(records.ByHost))
+	p.addFlags(cmd)
+	cmd.Flags().StringSliceVar(&by, "by", by, "the `KEYS` to sum by: user, project, model, host, queue, job")
+	cmd.Flags().StringSliceVar(&q.Users, "user", nil, "count only the jobs of these `USERS`")
+	cmd.Flags().StringSliceVar(&q.Projects, "project", nil, "count only the jobs of these `PROJECTS`")
 	addChoice(cmd, &layout, "format", "what to print", "table", "json", "csv")
 	return cmd
+}
+
+func parseKeys(words []string) (keys []records.Key, err error) {
+	for _, word := range words {
+		key := records.Key(strings.ToLower(strings.TrimSpace(word)))
+		if !slices.Contains(records.AllKeys(), key) || slices.Contains(keys, key) {
+			return nil, fmt.Errorf("--by takes each of %v at most once, and not %.40q", records.AllKeys(), word)
+		}
+		keys = append(keys, key)
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("--by names no key")
+	}
+	return keys, nil
 }

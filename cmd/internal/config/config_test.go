@@ -30,6 +30,14 @@ exclude = ["p400"]
 expected = 2
 score_by = "tensor"
 desktop_memory = "3G"
+fair_share = "7d"
+guest_queues = ["low.q"]
+idle_action = "warn"
+idle_exempt = ["@staff"]
+
+[rate]
+h100 = 2.40
+t4 = "0.000001"
 
 [rename]
 h200 = "hopper"
@@ -53,7 +61,9 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	want.Policy.IdleMemory, want.Policy.Expected, want.Policy.Share, want.Policy.Exclude = 1<<30, 4, true, []string{"p400"}
 	want.Policy.Rename, want.Policy.Score = map[string]string{"h200": "hopper", "tesla k10.g1.8gb": "old"}, map[string]float64{"h100": 180.5}
 	want.Policy.ScoreBy, want.Policy.DesktopMemory = "tensor", 3<<30
-	capitals := strings.NewReplacer("1m30s", "1M30S", "1GiB", "1GIB", "ogs", "OGS", "index", "Index", "syslog", "SYSLOG", "p400", "P400", "hopper", "Hopper", "node1", "NODE1", "tensor", "Tensor")
+	want.Duties.FairShare, want.Duties.GuestQueues, want.Duties.IdleAction, want.Duties.IdleExempt = 7*24*time.Hour, []string{"low.q"}, IdleWarn, []string{"@staff"}
+	want.Rates = map[string]Price{"h100": 2_400_000, "t4": 1}
+	capitals := strings.NewReplacer("warn", "Warn", "t4 =", "T4 =", "1m30s", "1M30S", "1GiB", "1GIB", "ogs", "OGS", "index", "Index", "syslog", "SYSLOG", "p400", "P400", "hopper", "Hopper", "node1", "NODE1", "tensor", "Tensor")
 	for _, text := range []string{sample, "\ufeff" + sample, strings.ReplaceAll(sample, "\n", "\r\n"), capitals.Replace(sample), strings.TrimSpace(sample)} {
 		got, err := load(t, text)
 		require.NoError(t, err)
@@ -84,6 +94,10 @@ func TestMistakesNameFileLineAndKey(t *testing.T) {
 		`ignore_processes = ["/bin/X"]`:    "with no directory",
 		`run_dir = "run"`:                  "s.toml:1: run_dir: expected an absolute path",
 		"[score]\nh100 = 5000":             "s.toml:2: score.h100: expected a number above 0 and under 5000",
+		"[rate]\nh100 = -1":                "s.toml:2: rate.h100: expected a price",
+		"[rate]\nh100 = \"2,40\"":          "s.toml:2: rate.h100: expected a price",
+		`guest_queues = ["low.q@n1"]`:      "expected a queue's name",
+		`idle_action = "kill"`:             "expected none or warn or end",
 		"[score]\nexpected = 8":            "s.toml:2: score.expected: this is a setting, not a model",
 		"[rename]\nh100 = \"a b\"":         "s.toml:2: rename.h100: expected a word",
 		"[rename]\nh100 = \"ndev\"":        "s.toml:2: rename.h100: expected a word",

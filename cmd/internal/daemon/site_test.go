@@ -269,7 +269,7 @@ func TestStalledLoopIsNoFailureOfTheCards(t *testing.T) {
 	n.devices.Devices[0].Health.RemapFailed = true
 	n.pass(interval)
 	events := rig.AwaitText(t, "remapping", func() string {
-		files, _ := filepath.Glob(records + "/n/*")
+		files, _ := filepath.Glob(records + "/n/*.events.jsonl")
 		return rig.Read(strings.Join(files, ""))
 	})
 	require.Equal(t, 1, strings.Count(events, "\n"), events)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/records"
 	"gpusensor/cmd/internal/why"
 )
@@ -25,7 +24,7 @@ func (c *cell) rivals() []string {
 	return slices.Sorted(maps.Keys(users))
 }
 
-func (c *cell) readUse(folder *records.Folder, rates map[string]config.Price) error {
+func (c *cell) readUse(folder *records.Folder) error {
 	switch {
 	case c.FairShare == 0:
 		return nil
@@ -35,7 +34,7 @@ func (c *cell) readUse(folder *records.Folder, rates map[string]config.Price) er
 		c.hours = map[string]float64{}
 		return nil
 	}
-	hours, err := folder.RecentUse(c.now, c.FairShare, rates)
+	hours, err := folder.RecentUse(c.now, c.FairShare)
 	if err != nil {
 		return fmt.Errorf("fair share cannot read the records: %w", err)
 	}

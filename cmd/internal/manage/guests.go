@@ -78,12 +78,13 @@ func guests(c *cell, next *Pass) (actions []Action) {
 	onHost, served := map[string]eviction{}, 0
 	for _, o := range c.owners {
 		limits := slices.DeleteFunc(slices.Clone(o.limits), func(limit string) bool { return limit == "project " })
-		if slices.ContainsFunc(limits, func(limit string) bool { return limited[limit] }) {
+		// Guests would get their cards back from a job to which an operator has given too few tickets.
+		if slices.ContainsFunc(limits, func(limit string) bool { return limited[limit] }) || !c.mayAlter(o.Job) && o.Tickets <= c.mostTickets(o.Number) {
 			continue
 		}
 		places := slices.DeleteFunc(slices.Clone(o.places), func(p place) bool { return busy[p.host()] })
 		e, gone := Eviction{Time: c.now, Left: o.tasks, Guests: map[string]time.Time{}}, []sge.Job(nil)
-		for ; e.Left > 0 && served < mostTasks && (len(limits) == 0 || e.Left == o.tasks); e.Left-- {
+		for ; e.Left > o.excess && served < mostTasks && (len(limits) == 0 || e.Left == o.tasks); e.Left-- {
 			p, more := c.cheapest(places, onHost)
 			if p == nil {
 				break
@@ -139,18 +140,20 @@ func (c *cell) evict(o owner, e Eviction, gone []sge.Job, onHost map[string]evic
 	return actions
 }
 
-// topTickets returns twice what any job has that is not an owner, or may get from fair share and the site's policies.
-func (c *cell) topTickets() int {
+func (c *cell) topTickets() int { return min(2*c.mostTickets("")+100*ticketStep, math.MaxInt32) }
+
+// mostTickets returns what any job but one may have from an operator, from fair share and from the site's policies.
+func (c *cell) mostTickets(except string) int {
 	most := 0
 	for _, s := range c.standings() {
 		most = max(most, s.Tickets)
 	}
 	for _, job := range slices.Concat(c.jobs.Waiting, c.jobs.Running) {
-		if !c.mayAlter(job) {
+		if !c.mayAlter(job) && job.Number != except {
 			most = max(most, job.Tickets)
 		}
 	}
-	return min(2*(most+int(c.weights.Pool))+100*ticketStep, math.MaxInt32)
+	return most + int(c.weights.Pool)
 }
 
 // cheapest returns the place for one task, and the guests that must go from there. It returns nil if there is none.
@@ -239,9 +242,21 @@ func (r requeueGuest) carryOut(ge *sge.Cell, _ *Pass) error {
 	}
 	_, err := ge.Run("qalter", "-ac", requeuedName+"="+r.note, r.guest.Number)
 	if err == nil {
+		r.postpone(ge)
 		_, err = ge.Run("qmod", "-f", "-rj", r.guest.Name())
 	}
 	return noChangeIfGone(err)
+}
+
+// postpone keeps a guest from starting on another host while it still uses its notify time on this one.
+// A cell may forbid that change, and the owner gets its cards all the same.
+func (r requeueGuest) postpone(ge *sge.Cell) {
+	if details, _ := ge.Run("qstat", "-j", r.guest.Number, "-xml"); sge.Notifies(details) {
+		queue, _ := ge.Run("qconf", "-sq", r.guest.Queue)
+		const leeway = 5 * time.Second
+		again := time.Now().Add(sge.ParseTime(sge.ParseObject(queue).Get("notify")) + leeway)
+		_, _ = ge.Run("qalter", "-a", again.Format("200601021504.05"), r.guest.Number)
+	}
 }
 
 func noChangeIfGone(err error) error {

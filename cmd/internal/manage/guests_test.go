@@ -99,6 +99,13 @@ func TestWhichGuestsGo(t *testing.T) {
 			c.guest("b", 1, 2*hour)
 			c.owner(1, "a", "b").tasks = 2
 		},
+		"raise 101, requeue 2, requeue 1": func(c *cell) {
+			for _, age := range []time.Duration{hour, 0, 2 * hour} {
+				c.guest("a", 1, age)
+			}
+			o := c.owner(1, "a")
+			o.tasks, o.excess = 5, 3
+		},
 		"": func(c *cell) {
 			c.guest("a", 1, 0)
 			c.owner(2, "a")
@@ -164,9 +171,10 @@ func TestOwnerOutranksAllButKeepsAnOperatorsTickets(t *testing.T) {
 	c.guest("a", 1, 0)
 	c.owner(1, "a")
 	c.owner(1, "a").Tickets = 7
+	c.owner(1, "a").Tickets = 50001
 	c.readGuests()
 	actions := newPlan(c).Actions
 	require.Greater(t, actions[0].change.(*raiseOwner).tickets, 2*50000)
-	require.Equal(t, 7, actions[2].change.(*raiseOwner).tickets)
+	require.Equal(t, 50001, actions[2].change.(*raiseOwner).tickets, "none goes for a job that the guests would outrank")
 	require.ErrorIs(t, actions[1].change.carryOut(nil, nil), errNoChange, "no guest goes until the owner has been raised")
 }

@@ -3,6 +3,7 @@ package manage
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpusensor/cmd/internal/cluster"
 	"gpusensor/cmd/internal/plan"
@@ -50,7 +51,7 @@ func hardware(c *cell, _ *Pass) (actions []Action) {
 	for _, h := range c.due {
 		reason := "it is new"
 		if capacity := sge.Capacity(h.Values); len(capacity) > 0 {
-			reason = fmt.Sprintf("it reports hardware that it was not set up with: %.200s", capacity.List())
+			reason = "it is not set up for the hardware that it reports: " + cluster.Some(strings.Split(capacity.List(), ","), ", ")
 		}
 		run.hosts = append(run.hosts, h.Name)
 		actions = append(actions, Action{Action: records.Action{Duty: "hardware", Action: "setup", Host: h.Name, Reason: reason}, change: run})

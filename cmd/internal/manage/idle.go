@@ -2,6 +2,7 @@ package manage
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -155,7 +156,7 @@ func idleCards(c *cell, next *Pass) (actions []Action) {
 			next.Warnings[job.ID()] = w
 		}
 	}
-	mails := 0
+	mails, stuck := 0, new(bool)
 	for _, job := range c.idlers {
 		w := next.Warnings[job.ID()]
 		a := Action{Action: records.Action{Duty: "idle cards", Host: sge.HostOf(job.Queue), Job: job.Name()}}
@@ -168,7 +169,7 @@ func idleCards(c *cell, next *Pass) (actions []Action) {
 			a.Action.Action, a.change = records.EndAction, deleteJob(job.Name())
 			a.Reason = fmt.Sprintf("%s, and its owner was warned at %s", job.describe(), w.Time.Local().Format(time.DateTime))
 		case (ends || job.first.After(w.Since)) && mails < mostMails:
-			warning := warnOwner{job: job, warning: Warning{Since: job.last}, mayEnd: c.IdleAction == config.IdleEnd}
+			warning := warnOwner{job: job, warning: Warning{Since: job.last}, mayEnd: c.IdleAction == config.IdleEnd, stuck: stuck}
 			if mails++; ends {
 				warning.warning.Grace = c.IdleGrace
 			}
@@ -203,16 +204,21 @@ type warnOwner struct {
 	job     idler
 	warning Warning
 	mayEnd  bool
+	stuck   *bool // the mailer is, and would hold up the pass for each further mail
 }
 
 // carryOut stores the warning at once, so that a pass that is killed causes at most one mail again.
 func (w warnOwner) carryOut(ge *sge.Cell, next *Pass) error {
+	if *w.stuck {
+		return errNoChange
+	}
 	details, err := ge.Run("qstat", "-j", w.job.Number, "-xml")
 	if err != nil {
 		return err
 	}
 	w.warning.Time = time.Now()
 	if err := ge.Mail(sge.Recipients(details, w.job.Owner), fmt.Sprintf("Job %s leaves GPUs idle", w.job.Name()), w.text()); err != nil {
+		*w.stuck = errors.Is(err, sge.ErrSlowMailer)
 		return fmt.Errorf("the owner of job %s cannot be warned: %w", w.job.Name(), err)
 	}
 	next.Warnings[w.job.ID()] = w.warning

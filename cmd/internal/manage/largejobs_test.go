@@ -56,10 +56,10 @@ func (s *site) Claims(job sge.Job) (claims []why.Claim) {
 
 func (s *site) Prospects(job sge.Job, hosts []*cluster.Host, _ time.Time) (why.Prospects, error) {
 	s.inspected++
-	p := why.Prospects{Reserves: job.Owner == "reserves"}
+	p := why.Prospects{Reserves: job.Owner == "reserves", Open: map[string][]sge.Queue{}}
 	for _, h := range hosts {
 		if slices.Contains([]string{"", "reserves", "part", h.Name}, job.Owner) {
-			p.Hosts = append(p.Hosts, h.Name)
+			p.Open[h.Name] = []sge.Queue{{}}
 		}
 	}
 	return p, nil

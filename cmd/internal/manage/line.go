@@ -88,7 +88,7 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 		if err != nil {
 			return err
 		}
-		open = slices.DeleteFunc(open, func(claim why.Claim) bool { return !slices.Contains(prospects.Hosts, claim.Host.Name) })
+		open = slices.DeleteFunc(open, func(claim why.Claim) bool { return len(prospects.Open[claim.Host.Name]) == 0 })
 		for _, claim := range open {
 			taken[placeOf(claim)] = true
 		}

@@ -50,11 +50,13 @@ type Plan struct {
 	Applied bool     `json:"applied"`
 	Actions []Action `json:"actions"`
 
-	next Pass
+	next     Pass
+	releases []records.Release
 }
 
 func newPlan(c *cell) Plan {
 	p := Plan{Version: records.Version, Actions: []Action{}, next: Pass{Time: c.now, Given: c.givenStill()}}
+	p.releases = followHolds(c, &p.next)
 	for _, d := range duties {
 		p.Actions = append(p.Actions, d(c, &p.next)...)
 	}
@@ -96,6 +98,11 @@ func Run(ge *sge.Cell, settings config.Settings, setup Setup, apply bool) (p Pla
 // apply goes on after an action that fails, since each stands alone and the next pass plans it again.
 func (p *Plan) apply(ge *sge.Cell, c *cell, recordsDir safefs.Dir, log *slog.Logger) (err error) {
 	p.Applied, p.next.Time, p.next.Host = true, c.last.Time, c.last.Host
+	if recordsDir.Path != "" {
+		if err := records.StoreReleases(recordsDir, p.releases); err != nil {
+			log.Warn("the end of a hold is not in the records", "reason", err)
+		}
+	}
 	if len(p.Actions) > 0 {
 		if err := p.next.save(ge); err != nil {
 			p.Actions = nil
@@ -114,7 +121,10 @@ func (p *Plan) apply(ge *sge.Cell, c *cell, recordsDir safefs.Dir, log *slog.Log
 		if failure != nil && !errors.Is(failure, errNoChange) {
 			err = errors.Join(err, failure)
 		}
-		if failure == nil && !a.routine && !ahead {
+		if failure != nil && ahead {
+			a.Action.Action, a.Reason = records.SpareAction, fmt.Sprintf("it was not deleted after all: %.200s", failure)
+		}
+		if failure == nil && !a.routine && !ahead || failure != nil && ahead {
 			a.log(log, recordsDir)
 		}
 		return failure != nil

@@ -19,7 +19,8 @@ const barTime = 10 * time.Minute
 // owner is a waiting job that only cards keep from starting, in a queue that is not a guests'.
 type owner struct {
 	sge.Job
-	tasks  int
+	tasks  int // that wait
+	excess int // of those, how many its -tc keeps from starting
 	places []place
 	// limits names what it shares with other jobs and could use up, such as its user's quota.
 	limits []string
@@ -115,14 +116,14 @@ func (c *cell) readOwners(gpus *why.Cell, ge *sge.Cell, scheduler sge.Object) er
 		if inspected++; inspected > mostInspected {
 			break
 		}
-		o, err := c.inspect(gpus, job, rooms[key], kind)
+		o, err := c.inspect(gpus, job, tasks, rooms[key], kind)
 		if err != nil {
 			return err
 		}
 		if mostJobs > 0 || len(gpus.SiteQuotas()) > 0 {
 			o.limits = append(o.limits, "user "+job.Owner, "project "+job.Project)
 		}
-		if o.tasks, passedOver[kind] = tasks, len(o.places) == 0 || len(o.limits) > 0; len(o.places) > 0 {
+		if passedOver[kind] = len(o.places) == 0 || len(o.limits) > 0; len(o.places) > 0 && o.excess < o.tasks {
 			c.owners = append(c.owners, o)
 		}
 	}
@@ -139,7 +140,7 @@ func (c *cell) ifGuestsMatter(rooms []why.Room) []why.Room {
 	return nil
 }
 
-func (c *cell) inspect(gpus *why.Cell, job sge.Job, rooms []why.Room, kind string) (o owner, err error) {
+func (c *cell) inspect(gpus *why.Cell, job sge.Job, tasks int, rooms []why.Room, kind string) (o owner, err error) {
 	hosts := make([]*cluster.Host, len(rooms))
 	for i, r := range rooms {
 		hosts[i] = r.Host
@@ -148,16 +149,20 @@ func (c *cell) inspect(gpus *why.Cell, job sge.Job, rooms []why.Room, kind strin
 	if err != nil || prospects.Queues == nil || prospects.InReservation {
 		return o, err
 	}
-	o.Job = job
+	if o.Job, o.tasks = job, tasks; prospects.MostTasks > 0 {
+		o.excess = max(tasks+c.runningTasks(job.Number)-prospects.MostTasks, 0)
+	}
+	own := func(queues []sge.Queue) []sge.Queue {
+		return slices.DeleteFunc(slices.Clone(queues), func(q sge.Queue) bool { return c.isGuests(q.Name) })
+	}
 	admitted, wasGuest := false, slices.Contains(c.last.Evicted, job.Number)
 	for _, r := range rooms {
-		all := prospects.Queues[r.Host.Name]
-		queues := slices.DeleteFunc(slices.Clone(all), func(q sge.Queue) bool { return c.isGuests(q.Name) })
-		admitted = admitted || len(queues) > 0
+		all, open := prospects.Queues[r.Host.Name], own(prospects.Open[r.Host.Name])
+		admitted = admitted || len(own(all)) > 0
 		// Jobs that can land in either queue would otherwise requeue each other for ever.
-		mayBeGuestAgain := wasGuest && len(queues) < len(all)
-		if kept := r.Host.KeptFor(); len(queues) > 0 && !mayBeGuestAgain && (kept == "" || kept == job.Number) && slices.Contains(prospects.Hosts, r.Host.Name) {
-			o.places = append(o.places, room{r, gpus, job, queues})
+		mayBeGuestAgain := wasGuest && len(own(all)) < len(all)
+		if kept := r.Host.KeptFor(); len(open) > 0 && !mayBeGuestAgain && (kept == "" || kept == job.Number) {
+			o.places = append(o.places, room{r, gpus, job, open})
 		}
 	}
 	if !admitted {
@@ -210,6 +215,16 @@ func (c *cell) runningByUser() map[string]int {
 		seen[job.ID()] = true
 	}
 	return counts
+}
+
+func (c *cell) runningTasks(number string) int {
+	tasks := map[string]bool{}
+	for _, job := range c.jobs.Running {
+		if job.Number == number {
+			tasks[job.Tasks] = true
+		}
+	}
+	return len(tasks)
 }
 
 // waitingTasks counts those in line, by job.

@@ -33,6 +33,9 @@ type Pass struct {
 	// Barred has the kinds of job that no queue but a guests' admits, and until when they are not asked about again.
 	Barred map[string]time.Time `json:"barred,omitempty"`
 
+	// Held has the GPU jobs that were, or that waited for other jobs.
+	Held []string `json:"held,omitempty"`
+
 	Warnings map[string]Warning `json:"warnings,omitempty"` // by job and task
 }
 

@@ -60,6 +60,11 @@ func read(ge *sge.Cell, settings config.Settings, now time.Time) (*cell, error) 
 		}
 	}
 	c.hosts, c.jobs = gpus.Hosts(), gpus.Jobs()
+	if !needsJobs && settings.Records().Path != "" {
+		if c.jobs, err = ge.Listing(gpus.Complexes, "-u", "*", "-s", "h"); err != nil {
+			return nil, err
+		}
+	}
 	for _, job := range slices.Concat(c.jobs.Waiting, c.jobs.Running) {
 		c.gpuJobs[job.Number] = gpus.AsksForGPUs(job)
 	}
@@ -78,9 +83,9 @@ func read(ge *sge.Cell, settings config.Settings, now time.Time) (*cell, error) 
 		}
 		c.weights = sge.ReadWeights(scheduler.Get)
 	}
-	folder := &records.Folder{Path: settings.Records().Path}
+	folder := &records.Folder{Path: settings.Records().Path, Rates: settings.Rates}
 	c.troubles = []error{
-		c.readUse(folder, settings.Rates), c.readOwners(gpus, ge, scheduler), c.readIdlers(folder, gpus), c.readDue(ge),
+		c.readUse(folder), c.readOwners(gpus, ge, scheduler), c.readIdlers(folder, gpus), c.readDue(ge),
 	}
 	return c, nil
 }

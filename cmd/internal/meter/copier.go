@@ -99,6 +99,10 @@ func (c *copier) copy(req copyRequest) error {
 		}
 		if sent = size < batchSize; sent {
 			d.Running = new(string(running))
+			if localErr == nil {
+				next := time.Now().Add(2*idleIntervals*req.settings.Interval + req.settings.Timeout)
+				d.Complete = records.Delivered{Version: records.Version, Time: time.Now().UTC(), Next: next.UTC()}
+			}
 		}
 		c.due.Store(new(time.Now().Add(req.settings.Timeout)))
 		if err := d.send(); err != nil || len(next.lines) == 0 {

@@ -26,6 +26,8 @@ type delivery struct {
 	Lines  []line
 	// Running replaces the file of the running jobs, unless it is nil.
 	Running *string
+	// Complete is set if no line waits behind these.
+	Complete records.Delivered
 }
 
 func (d delivery) send() error {
@@ -78,12 +80,18 @@ func (d delivery) carryOut() error {
 			}
 		}
 		// This comes last, so that a reader finds each job in the one file or the other.
+		var err error
 		switch {
 		case d.Running == nil:
 			return nil
 		case *d.Running == "":
-			return host.Remove(records.RunningFile)
+			err = host.Remove(records.RunningFile)
+		default:
+			err = host.Replace(records.RunningFile, []byte(*d.Running), 0o644)
 		}
-		return host.Replace(records.RunningFile, []byte(*d.Running), 0o644)
+		if err != nil || d.Complete.Time.IsZero() {
+			return err
+		}
+		return host.Replace(records.DeliveredFile, records.Encode(d.Complete), 0o644)
 	})
 }

@@ -91,7 +91,9 @@ func (m *meter) follow(now time.Time, c *sensor.Card, tenant *sensor.Tenant, job
 		at, m.Runs = len(m.Runs), append(m.Runs, run{Job: tenant.Job, Start: now, Seen: now})
 	}
 	r := &m.Runs[at]
+	queue := cmp.Or(jobs[job].Queue, r.Info.Queue)
 	r.Info, r.Serial = cmp.Or(jobs[job].Info, r.Info), jobs[job].Serial
+	r.Info.Queue = queue
 
 	p := placeOf(c, tenant.UUID)
 	at = slices.IndexFunc(r.Tallies, func(t tally) bool { return t.Use.UUID == tenant.UUID })

@@ -23,8 +23,11 @@ type Action struct {
 	Reason  string    `json:"reason"`
 }
 
-// EndAction is that of deleting a job. It is stored before it is done, so that the job's host finds it.
-const EndAction = "end"
+// EndAction is that of deleting a job. It is stored before it is done, so that the job's host finds it. SpareAction follows if that has failed.
+const (
+	EndAction   = "end"
+	SpareAction = "spare"
+)
 
 // endingTime is how long a job that has been deleted may take to end, and how far the hosts' clocks may differ.
 const endingTime = time.Hour
@@ -36,8 +39,11 @@ func (f *Folder) WithEnding(line []byte) []byte {
 		return line
 	}
 	actions, _ := f.Actions("", r.End.Add(-endingTime)) // the record must arrive all the same
-	for _, a := range actions {
-		if a.Action == EndAction && (a.Job == r.Job || a.Job+".1" == r.Job) && a.Time.Before(r.End.Add(endingTime)) {
+	for _, a := range slices.Backward(actions) {
+		if (a.Action == EndAction || a.Action == SpareAction) && (a.Job == r.Job || a.Job+".1" == r.Job) && a.Time.Before(r.End.Add(endingTime)) {
+			if a.Action == SpareAction {
+				break
+			}
 			r.Ended = a.Reason
 			return Encode(r)
 		}

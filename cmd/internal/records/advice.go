@@ -20,7 +20,17 @@ const (
 	mostNamed = 3
 )
 
-func (p Part) unused() bool {
+// Tells reports whether a use says how much memory its job needs.
+func (p *Use) Tells() bool {
+	return p.Granted && !p.unused() && !p.Failed && p.MemoryBytes != nil && p.PeakBytes != nil && p.Readings >= leastReadings
+}
+
+// Enough returns that, in whole GiB.
+func (p *Use) Enough() uint64 {
+	return max(uint64(math.Ceil(float64(*p.PeakBytes)*headroom/sensor.Gibibyte)), 1) * sensor.Gibibyte
+}
+
+func (p *Use) unused() bool {
 	if p.Failed {
 		return false
 	}
@@ -99,21 +109,20 @@ func (j *Job) name(parts []Part) string {
 
 // smallerSlice is for a job that is over, has had one card for each task, and has left half of the memory alone in all.
 func (j *Job) smallerSlice() []string {
-	if j.Running || len(j.GPUs) != j.tasks || j.PeakBytes == nil || *j.PeakBytes < leastBytes {
+	if j.Running || len(j.GPUs) != j.tasks {
 		return nil
 	}
-	smallest := uint64(math.MaxUint64)
+	smallest, enough := uint64(math.MaxUint64), uint64(0)
 	for _, p := range j.GPUs {
-		if !p.Granted || p.unused() || p.Failed || p.MemoryBytes == nil || p.PeakBytes == nil || p.Readings < leastReadings {
+		if !p.Tells() {
 			return nil
 		}
-		smallest = min(smallest, *p.MemoryBytes)
+		smallest, enough = min(smallest, *p.MemoryBytes), max(enough, p.Enough())
 	}
-	enough := math.Ceil(float64(*j.PeakBytes) * headroom / sensor.Gibibyte)
-	if enough*sensor.Gibibyte > float64(smallest)/2 {
+	if *j.PeakBytes < leastBytes || enough > smallest/2 {
 		return nil
 	}
-	advice := fmt.Sprintf("peak %s GiB of %s: gpu_share=%.0fG would do", gibibytes(j.PeakBytes), gibibytes(&smallest), enough)
+	advice := fmt.Sprintf("peak %s GiB of %s: gpu_share=%dG would do", gibibytes(j.PeakBytes), gibibytes(&smallest), enough/sensor.Gibibyte)
 	if !j.records[0].Sharing {
 		advice += ", if a host offers such a slice"
 	}

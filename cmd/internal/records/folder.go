@@ -13,25 +13,29 @@ import (
 
 	"github.com/segmentio/encoding/json" // the standard library's is too slow for a million lines
 
+	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/safefs"
 	"gpusensor/cmd/internal/sge"
 )
 
 // The files in a host's directory. A line goes to the month, in UTC, in which its job ended.
 const (
-	monthLayout   = "2006-01"
-	JobsSuffix    = ".jsonl"
-	EventsSuffix  = ".events.jsonl"
-	actionsSuffix = ".actions.jsonl" // beside the hosts' directories
-	RunningFile   = "running.jsonl"
-	LongestLine   = 1 << 20
+	monthLayout    = "2006-01"
+	JobsSuffix     = ".jsonl"
+	EventsSuffix   = ".events.jsonl"
+	actionsSuffix  = ".actions.jsonl"  // beside the hosts' directories
+	releasesSuffix = ".releases.jsonl" // likewise
+	DeliveredFile  = "delivered.json"
+	RunningFile    = "running.jsonl"
+	LongestLine    = 1 << 20
 )
 
 var monthFile = regexp.MustCompile(`^(\d{4}-\d\d)(\..*)$`)
 
 // Folder reads records_dir.
 type Folder struct {
-	Path string
+	Path  string
+	Rates map[string]config.Price // by model
 	// Skipped counts the lines that are damaged, half-written or of a newer version.
 	Skipped int
 
@@ -97,9 +101,9 @@ func (f *Folder) eachLine(path string, take func(line []byte) (ok bool)) error {
 	}
 }
 
-// eachRecord yields the finished and the running jobs whose lines hold the text in must. It may leave out those that ended before since.
+// Each yields the finished and the running jobs whose lines hold the text in must. It may leave out those that ended before since.
 // A record holds until the next is read, since allocating each would take as long as parsing it.
-func (f *Folder) eachRecord(since time.Time, must string, yield func(*Record)) error {
+func (f *Folder) Each(since time.Time, must string, yield func(*Record)) error {
 	dirs, err := f.hosts("")
 	if err != nil {
 		return err

@@ -55,7 +55,7 @@ func (f *Folder) History(host string, since time.Time) (History, error) {
 	if err == nil {
 		h.Actions, err = f.Actions(host, since)
 	}
-	h.Repeaters, h.Skipped = repeaters(h.Events), f.Skipped
+	h.Repeaters, h.Skipped = Repeaters(h.Events), f.Skipped
 	return h, err
 }
 
@@ -69,8 +69,8 @@ func (e Event) printable() Event {
 	return e
 }
 
-// repeaters goes by the UUID, so it follows a card into another slot or host.
-func repeaters(events []Event) []Repeater {
+// Repeaters goes by the UUID, so it follows a card into another slot or host.
+func Repeaters(events []Event) []Repeater {
 	byCard := map[string]Repeater{}
 	for _, e := range events {
 		if key := cmp.Or(e.UUID, e.Host+" "+e.BusID); e.Change == Failed && !e.DriverDown && !e.Again {

@@ -48,7 +48,7 @@ type Part struct {
 // Job finds a job, or one task of it.
 func (f *Folder) Job(id string) (Job, error) {
 	var records []Record
-	err := f.eachRecord(time.Time{}, `"`+id, func(r *Record) {
+	err := f.Each(time.Time{}, `"`+id, func(r *Record) {
 		if r.Job == id || strings.HasPrefix(r.Job, id+".") {
 			records = append(records, r.clone())
 		}
@@ -81,8 +81,8 @@ func latest(records []Record) []Record {
 // Summarize sums up the records of one job's tasks and hosts.
 func Summarize(id string, records []Record) Job {
 	slices.SortStableFunc(records, func(a, b Record) int {
-		x, _ := a.number()
-		y, _ := b.number()
+		x, _ := a.Number()
+		y, _ := b.Number()
 		return cmp.Or(cmp.Compare(x, y), cmp.Compare(a.Host, b.Host))
 	})
 	j := Job{Version: Version, ID: id, records: records}
@@ -92,6 +92,7 @@ func Summarize(id string, records []Record) Job {
 	tasks, hosts := map[string]bool{}, map[string]bool{}
 	for _, r := range records {
 		j.Owner, j.Project, j.Name = cmp.Or(j.Owner, format.Printable(r.Owner)), cmp.Or(j.Project, format.Printable(r.Project)), cmp.Or(j.Name, format.Printable(r.Name))
+		j.Queue, j.Request, j.Submitted = cmp.Or(j.Queue, format.Printable(r.Queue)), cmp.Or(j.Request, format.Printable(r.Request)), cmp.Or(j.Submitted, r.Submitted)
 		j.Ended = cmp.Or(j.Ended, format.Printable(r.Ended))
 		j.Running, tasks[r.Job], hosts[r.Host] = j.Running || r.Running, true, true
 		for _, u := range r.GPUs {

@@ -47,6 +47,13 @@ func (j Job) figuresLine() string {
 	if idle.Sum > 0 {
 		said = append(said, span(&idle.Sum)+" idle")
 	}
+	var suspended amount
+	for _, r := range j.records {
+		suspended.Add(r.SuspendedSeconds, 1)
+	}
+	if suspended.Sum > 0 {
+		said = append(said, span(&suspended.Sum)+" suspended")
+	}
 	if j.Joules != nil {
 		said = append(said, energy(j.Joules))
 	}
@@ -57,7 +64,7 @@ func (j Job) figuresLine() string {
 func (j Job) WriteTable(w io.Writer) error {
 	table := new(format.Columns)
 	fmt.Fprintf(table, "job %s", j.ID)
-	for _, detail := range [][2]string{{" (%.60s)", j.Name}, {" of %s", j.Owner}, {", project %s", j.Project}} {
+	for _, detail := range [][2]string{{" (%.60s)", j.Name}, {" of %s", j.Owner}, {", project %s", j.Project}, {", in %s", j.Queue}} {
 		if detail[1] != "" {
 			fmt.Fprintf(table, detail[0], detail[1])
 		}

@@ -44,19 +44,19 @@ func TestPeriodsAddUp(t *testing.T) {
 			records, want = append(records, r), want+r.GPUs[0].GPUSeconds/3600
 		}
 		f, cut := folderOf(t, records...), march.Add(hours.Example(seed))
-		before, err := f.Totals(march, cut, ByUser)
+		before, err := f.Totals(Query{Since: march, Until: cut, By: []Key{ByUser}})
 		require.NoError(t, err)
-		after, err := f.Totals(cut, march.AddDate(1, 0, 0), ByUser)
+		after, err := f.Totals(Query{Since: cut, Until: march.AddDate(1, 0, 0), By: []Key{ByUser}})
 		require.NoError(t, err)
-		require.InDelta(t, want, before.Total.GPUHours+after.Total.GPUHours, 1e-3, "seed %d", seed)
+		require.InDelta(t, want, (before.Total.GPUHours + after.Total.GPUHours).float(), 1e-3, "seed %d", seed)
 	}
 }
 
 func TestJobCountsForThePartInside(t *testing.T) {
 	f := folderOf(t, record("1.1", "user1", march.Add(-10*time.Hour), 60*24*time.Hour), record("2.1", "user2", march.Add(-time.Hour), time.Hour))
-	totals, err := f.Totals(march, march.Add(8*time.Hour), ByUser)
+	totals, err := f.Totals(Query{Since: march, Until: march.Add(8 * time.Hour), By: []Key{ByUser}})
 	require.NoError(t, err)
-	require.Equal(t, []Row{{"user1", 1, 8, new(50.0), new(2.0), new(0.8)}}, totals.Rows)
+	require.Equal(t, []Row{{Key: "user1", Keys: Keys{User: new("user1")}, Jobs: 1, GPUHours: 8e6, Util: new(50.0), IdleHours: new(2.0), KWh: new(0.8)}}, totals.Rows)
 }
 
 func TestDamagedLinesAreCounted(t *testing.T) {
@@ -67,10 +67,10 @@ func TestDamagedLinesAreCounted(t *testing.T) {
 	}
 	f := folderOf(t)
 	rig.Append(t, f.Path+"/n1/2026-03.jsonl", "\n"+strings.Join(damaged, strings.Replace(good, "\n", "\r\n", 1)))
-	totals, err := f.Totals(march, march.AddDate(0, 1, 0), ByHost)
+	totals, err := f.Totals(Query{Since: march, Until: NextMonth(march), By: []Key{ByHost}})
 	require.NoError(t, err)
 	require.Equal(t, len(damaged), totals.Skipped)
-	require.Equal(t, []Row{{"n1", 1, 7, new(50.0), new(1.75), new(0.7)}}, totals.Rows)
+	require.Equal(t, []Row{{Key: "n1", Keys: Keys{Host: new("n1")}, Jobs: 1, GPUHours: 7e6, Util: new(50.0), IdleHours: new(1.75), KWh: new(0.7)}}, totals.Rows)
 }
 
 func TestJobNumberThatHasBeenGivenOutAgain(t *testing.T) {
@@ -112,14 +112,15 @@ func TestAdviceNamesTheCardOfARequeuedJobOnce(t *testing.T) {
 func TestParseTime(t *testing.T) {
 	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.FixedZone("", 3600))
 	for text, want := range map[string]string{
-		"7d": "03-03 11:00", "1W": "03-03 11:00", "90m": "03-10 09:30", "2026-02": "01-31 23:00", "2026-03-02": "03-01 23:00", "08:15": "03-10 07:15",
+		"7d": "03-03 11:00", "1W": "03-03 11:00", "90m": "03-10 09:30", "1min": "03-10 10:59", "today": "03-09 23:00", "Yesterday": "03-08 23:00", "last-month": "01-31 23:00",
+		"2026-02": "01-31 23:00", "2026-03-02": "03-01 23:00", "08:15": "03-10 07:15",
 		"2026-03-02 08:15": "03-02 07:15", "2026-03-02t08:15:00": "03-02 07:15", "2026-03-02T08:15:00Z": "03-02 08:15",
 	} {
 		got, err := ParseTime(text, now)
 		require.NoError(t, err, text)
 		require.Equal(t, want, got.UTC().Format("01-02 15:04"), text)
 	}
-	for _, text := range []string{"3M", "", "7", "-1h", "yesterday", "2026-02-30", "03/02/2026"} {
+	for _, text := range []string{"3M", "", "7", "-1h", "1m", "12m", "2026-02-30", "03/02/2026"} {
 		_, err := ParseTime(text, now)
 		require.Error(t, err, text)
 	}
@@ -133,7 +134,7 @@ func FuzzRecords(f *testing.F) {
 		rig.Append(t, folder.Path+"/n1/2026-03"+JobsSuffix, text)
 		rig.Append(t, folder.Path+"/n1/2026-03"+EventsSuffix, text)
 		var out strings.Builder
-		totals, err := folder.Totals(march, march.AddDate(0, 1, 0), ByUser)
+		totals, err := folder.Totals(Query{Since: march, Until: NextMonth(march), By: AllKeys()})
 		require.NoError(t, err)
 		history, err := folder.History("", time.Time{})
 		require.NoError(t, err)

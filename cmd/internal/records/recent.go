@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/segmentio/encoding/json"
-
-	"gpusensor/cmd/internal/config"
 )
 
 // halfLives is how far back use is read. What is older would count for less than a 250th.
@@ -15,13 +13,14 @@ const halfLives = 8
 
 // RecentUse returns each user's GPU-hours, running jobs included, each hour halved for each half-life since.
 // With rates, an hour counts by its model's rate over the mean rate; that of a model with none counts as it is.
-func (f *Folder) RecentUse(now time.Time, halfLife time.Duration, rates map[string]config.Price) (map[string]float64, error) {
+func (f *Folder) RecentUse(now time.Time, halfLife time.Duration) (map[string]float64, error) {
+	rates := f.Rates
 	var mean float64
 	for _, rate := range rates {
 		mean += float64(rate) / float64(len(rates))
 	}
 	hours, since := map[string]float64{}, now.Add(-halfLives*halfLife)
-	err := f.eachRecord(since, "", func(r *Record) {
+	err := f.Each(since, "", func(r *Record) {
 		if r.End.Before(since) {
 			return
 		}

@@ -24,10 +24,11 @@ func TestRecentUseDecaysAndGoesByRates(t *testing.T) {
 	require.NoError(t, os.WriteFile(f.Path+"/n1/2026-03.jsonl", append(line("earlier", "t4", week, time.Hour), line("long", "v100", 0, week)...), 0o644))
 	require.NoError(t, os.WriteFile(f.Path+"/n1/"+RunningFile, line("running", "h100", 0, time.Hour), 0o644))
 
-	hours, err := f.RecentUse(now, week, nil)
+	hours, err := f.RecentUse(now, week)
 	require.NoError(t, err)
 	require.InDeltaMapValues(t, map[string]float64{"earlier": 0.5, "long": 121.19, "running": 1}, hours, 0.01)
-	hours, err = f.RecentUse(now, week, map[string]config.Price{"t4": 1, "h100": 3})
+	f.Rates = map[string]config.Price{"t4": 1, "h100": 3}
+	hours, err = f.RecentUse(now, week)
 	require.NoError(t, err)
 	require.InDeltaMapValues(t, map[string]float64{"earlier": 0.25, "long": 121.19, "running": 1.5}, hours, 0.01)
 }

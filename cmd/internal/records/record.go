@@ -88,14 +88,14 @@ func (r *Record) Valid() bool {
 			return false
 		}
 	}
-	_, numbered := r.number()
+	_, numbered := r.Number()
 	return r.Version == Version && numbered && len(r.GPUs) > 0 && !r.Start.IsZero() && !r.End.Before(r.Start)
 }
 
 func within(x *float64, most float64) bool { return x == nil || *x >= 0 && *x <= most }
 
-// number packs the job's and the task's.
-func (r *Record) number() (n uint64, ok bool) {
+// Number packs the job's and the task's.
+func (r *Record) Number() (n uint64, ok bool) {
 	jobText, taskText, _ := strings.Cut(r.Job, ".")
 	job, jobErr := strconv.ParseUint(jobText, 10, 32)
 	task, taskErr := strconv.ParseUint(taskText, 10, 32)

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
+	"gpusensor/cmd/internal/records"
 	"gpusensor/cmd/internal/safefs"
 )
 
@@ -50,10 +52,12 @@ func (r *run) leaveRecords() {
 	if err != nil || filepath.Dir(path) != r.Site.Common {
 		return
 	}
-	if files, _ := filepath.Glob(filepath.Join(path, "*", "*")); len(files) == 0 {
+	files, _ := filepath.Glob(filepath.Join(path, "*", "*"))
+	if !slices.ContainsFunc(files, func(file string) bool { return filepath.Base(file) != records.DeliveredFile }) {
 		if (safefs.Dir{Path: r.Site.Common}).AsOwner(func() error {
 			for _, h := range hosts {
 				if h.IsDir() {
+					_ = os.Remove(filepath.Join(path, h.Name(), records.DeliveredFile))
 					_ = os.Remove(filepath.Join(path, h.Name())) // this and the next fail, as they should, on a folder with records
 				}
 			}

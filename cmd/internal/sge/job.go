@@ -27,9 +27,8 @@ type Job struct {
 	MasterQueues []string
 	RunTime      time.Duration // its h_rt, once its other requests have been left out
 	Project      string
-	Tickets      int       // its own override tickets
-	Submitted    time.Time // of one that waits
-	Reservation  string    // only With fills this in
+	Tickets      int    // its own override tickets
+	Reservation  string // only With fills this in
 	// A running job has these.
 	Queue     string
 	Started   time.Time
@@ -61,9 +60,9 @@ func (j Job) CountTasks() (n int) {
 	return n
 }
 
-// Interactive reports whether the output of qstat -j ID -xml is of a qsh, a qlogin or a qrsh, which a requeue would end.
+// Interactive reports whether the output of qstat -j ID -xml is of a qsh, a qlogin, a qrsh or a job with -now y, which a requeue would end.
 func Interactive(text string) bool {
-	const interactiveTypes = 0x2 | 0x4 | 0x8 | 0x10
+	const interactiveTypes = 0x1 | 0x2 | 0x4 | 0x8 | 0x10
 	var kind int
 	return element(text, "JB_type").Decode(&kind) != nil || kind&interactiveTypes != 0
 }
@@ -133,11 +132,20 @@ func (j *Job) SetRange(text string) {
 // Reserves reports whether the output of qstat -j ID -xml is of a job with -R y.
 func Reserves(text string) bool { return strings.Contains(text, "<JB_reserve>true<") }
 
+// Notifies reports whether it is of a job with -notify.
+func Notifies(text string) bool { return strings.Contains(text, "<JB_notify>true<") }
+
+// MostTasks returns an array's -tc from the same output, or 0.
+func MostTasks(text string) (most int) {
+	_ = element(text, "JB_ja_task_concurrency").Decode(&most) // a fork may have none
+	return most
+}
+
 // ParseStart returns a job's -a from the same output, or else the start of 1970.
 func ParseStart(text string) time.Time {
 	var stamp string
 	_ = element(text, "JB_execution_time").Decode(&stamp) // a job with none may start at once
-	return parseStamp(stamp)
+	return ParseStamp(stamp)
 }
 
 // ParseNumber reads a plain number or a size.
@@ -175,9 +183,9 @@ func ParseTime(text string) (d time.Duration) {
 	return d
 }
 
-// parseStamp reads a moment in the forms that the forks print: a local date and time, or a count whose first ten digits are seconds.
+// ParseStamp reads a moment in the forms that the forks print: a local date and time, or a count whose first ten digits are seconds.
 // Anything else is the start of 1970.
-func parseStamp(text string) time.Time {
+func ParseStamp(text string) time.Time {
 	if moment, err := time.ParseInLocation("2006-01-02T15:04:05", text, time.Local); err == nil {
 		return moment
 	}

@@ -25,8 +25,8 @@ func ListArguments(options ...string) []string {
 // NoJobs are the options for a listing of queues alone.
 var NoJobs = []string{"-s", "r", "-u", "nobody"}
 
-// AllJobs are those for a listing of everyone's, with their projects and tickets.
-var AllJobs = []string{"-u", "*", "-s", "prs", "-ext"}
+// AllJobs are those for a listing of everyone's, with their projects and tickets. Without -pri, -ext leaves out their times.
+var AllJobs = []string{"-u", "*", "-s", "prs", "-ext", "-pri"}
 
 // Listing runs qstat with these options.
 func (c *Cell) Listing(complexes Complexes, options ...string) (Listing, error) {
@@ -49,19 +49,18 @@ type listedValue struct {
 }
 
 type listedJob struct {
-	Number    string   `xml:"JB_job_number"`
-	State     string   `xml:"state"`
-	Tasks     string   `xml:"tasks"`
-	Owner     string   `xml:"JB_owner"`
-	Project   string   `xml:"JB_project"`
-	Tickets   int      `xml:"JB_override_tickets"`
-	Submitted string   `xml:"JB_submission_time"`
-	Started   string   `xml:"JAT_start_time"`
-	Queue     string   `xml:"queue_name"`
-	Slots     int      `xml:"slots"`
-	Queues    []string `xml:"hard_req_queue"`
-	Masterq   []string `xml:"master_hard_req_queue"`
-	PE        struct {
+	Number  string   `xml:"JB_job_number"`
+	State   string   `xml:"state"`
+	Tasks   string   `xml:"tasks"`
+	Owner   string   `xml:"JB_owner"`
+	Project string   `xml:"JB_project"`
+	Tickets int      `xml:"JB_override_tickets"`
+	Started string   `xml:"JAT_start_time"`
+	Queue   string   `xml:"queue_name"`
+	Slots   int      `xml:"slots"`
+	Queues  []string `xml:"hard_req_queue"`
+	Masterq []string `xml:"master_hard_req_queue"`
+	PE      struct {
 		Name  string `xml:"name,attr"`
 		Range string `xml:",chardata"`
 	} `xml:"requested_pe"`
@@ -72,12 +71,10 @@ type listedJob struct {
 
 func (j listedJob) job(complexes Complexes) Job {
 	job := Job{Number: j.Number, State: j.State, Tasks: j.Tasks, Owner: j.Owner, Queues: j.Queues, MasterQueues: j.Masterq, PE: j.PE.Name}
-	if job.Project, job.Tickets = j.Project, j.Tickets; j.Submitted != "" {
-		job.Submitted = parseStamp(j.Submitted)
-	}
+	job.Project, job.Tickets = j.Project, j.Tickets
 	job.SetRange(j.PE.Range)
 	if j.Queue != "" {
-		job.Queue, job.Started, job.Slots, job.MostSlots = j.Queue, parseStamp(j.Started), j.Slots, j.Slots
+		job.Queue, job.Started, job.Slots, job.MostSlots = j.Queue, ParseStamp(j.Started), j.Slots, j.Slots
 	}
 	for scope, requests := range [][]listedValue{GlobalScope: j.Global, MasterScope: j.Master, SlaveScope: j.Slave} {
 		for _, r := range requests {

@@ -2,6 +2,7 @@ package sge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -15,8 +16,11 @@ const (
 	mostRecipients = 5
 )
 
+// ErrSlowMailer is that of one that has been stopped.
+var ErrSlowMailer = fmt.Errorf("it did not end within %s", mailTime)
+
 // address admits nothing that a mailer would take for an option, a file or a command.
-var address = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,63}(@[A-Za-z0-9][A-Za-z0-9.-]{0,254})?$`)
+var address = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+'-]{0,63}(@[A-Za-z0-9][A-Za-z0-9.-]{0,254})?$`)
 
 // Recipients returns where Grid Engine sends a job's mail, from the output of qstat -j ID -xml, or else the owner.
 func Recipients(details, owner string) (to []string) {
@@ -51,13 +55,18 @@ func (c *Cell) Mail(to []string, subject, text string) (err error) {
 	if err := c.Trust().Check(mailer); err != nil {
 		return fmt.Errorf("the cell's mailer is not run: %w", err)
 	}
-	failures := 0
+	taken := false
 	for _, recipient := range to {
 		if failure := send(mailer, recipient, subject, text); failure != nil {
-			failures, err = failures+1, failure
+			err = failure
+		} else {
+			taken = true
+		}
+		if errors.Is(err, ErrSlowMailer) {
+			break
 		}
 	}
-	if failures < len(to) {
+	if taken {
 		return nil
 	}
 	return err
@@ -74,6 +83,9 @@ func send(mailer, to, subject, text string) error {
 	cmd.Dir, cmd.Stdin, cmd.Stderr, cmd.WaitDelay = "/", strings.NewReader(text), &said, time.Second
 	// One that leaves a child behind to deliver has succeeded all the same.
 	if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Success() {
+		if ctx.Err() != nil {
+			err = ErrSlowMailer
+		}
 		return fmt.Errorf("the cell's mailer %s: %w %s", mailer, err, strings.TrimSpace(said.String()))
 	}
 	return nil

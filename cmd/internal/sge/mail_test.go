@@ -13,7 +13,7 @@ func TestRecipientsAreOnlyAddresses(t *testing.T) {
 		}
 		return "<JB_mail_list>" + text + "</JB_mail_list>"
 	}
-	require.Equal(t, []string{"a.b+c@example.org", "d"}, Recipients(list("a.b+c", "example.org", "d", ""), "ann"))
+	require.Equal(t, []string{"a.b+c@example.org", "o'd"}, Recipients(list("a.b+c", "example.org", "o'd", ""), "ann"))
 	require.Equal(t, []string{"ann"}, Recipients(list("-oQ", "x", "|id", "", "/etc/passwd", "", "a b", "c", "a", "b\nc"), "ann"))
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"gpusensor/sensor"
 )
@@ -43,7 +44,19 @@ func ParseJobInfo(text string) sensor.JobInfo {
 		_ = element(text, name).Decode(&value)        // a job starts whether or not its name can be read
 		return strings.ReplaceAll(value, "%lt;", "<") // as Son of Grid Engine writes it
 	}
-	return sensor.JobInfo{Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name")}.Clipped()
+	requests, _ := ParseHardRequests(text)
+	return sensor.JobInfo{
+		Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name"), Request: JoinRequests(requests),
+		Submitted: KnownStamp(field("JB_submission_time")), NotBefore: KnownStamp(field("JB_execution_time")), Throttled: MostTasks(text) > 0,
+	}.Clipped()
+}
+
+// KnownStamp is ParseStamp in UTC, with the zero value for none.
+func KnownStamp(text string) time.Time {
+	if moment := ParseStamp(text); moment.Unix() > 0 && moment.Year() < 10000 {
+		return moment.UTC()
+	}
+	return time.Time{}
 }
 
 var refusal = regexp.MustCompile(`<QIM_message>[^<]*?gpusensor: [^<]*</QIM_message>`)

@@ -48,6 +48,11 @@ func (q Quota) MayCover(host string) bool {
 	return len(q.Hosts) == 0 || slices.ContainsFunc(q.Hosts, func(name string) bool { return strings.ContainsAny(name, "@*?[") || SameHost(name, host) })
 }
 
+// MayCoverQueue is false if the rule names only other queues.
+func (q Quota) MayCoverQueue(queue string) bool {
+	return len(q.Queues) == 0 || slices.ContainsFunc(q.Queues, func(name string) bool { return strings.ContainsAny(name, "*?[") || name == queue })
+}
+
 var quotaName = regexp.MustCompile(`in rule (?:"|&quot;)([^"&]+)`)
 
 // ExceededQuotas returns the names of the rules that the scheduler's messages blame.

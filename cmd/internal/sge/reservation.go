@@ -89,7 +89,7 @@ func ParseReservations(text string, complexes Complexes) (all []Reservation, err
 		return nil, fmt.Errorf("qrstat printed broken XML: %w", err)
 	}
 	for _, listed := range document.All {
-		r := Reservation{ID: listed.ID, Owner: listed.Owner, Start: parseStamp(listed.Start), End: parseStamp(listed.End)}
+		r := Reservation{ID: listed.ID, Owner: listed.Owner, Start: ParseStamp(listed.Start), End: ParseStamp(listed.End)}
 		for _, resource := range listed.Resources {
 			r.Resources = append(r.Resources, complexes.Resource(resource.Name, resource.Text))
 		}

@@ -56,6 +56,7 @@ type Cell struct {
 	outputs   map[string]output   // by command
 	selected  map[string][]string // the queue instances, by what was asked for
 	rules     map[string]string   // each allocation_rule that has been asked for
+	parallel  map[string]float64  // the free slots of each parallel environment that has been asked for
 	claims    map[string][]Claim  // by the request for GPUs, which many waiting jobs have alike
 }
 
@@ -133,6 +134,7 @@ func (c *Cell) read(args ...string) error {
 	}
 	hosts, err := cluster.Read(out)
 	c.hosts, c.claims, c.outputs, c.selected = nil, map[string][]Claim{}, map[string]output{}, map[string][]string{}
+	c.parallel = map[string]float64{}
 	policy, _ := c.scheduler.Policy() // doctor finds a file that cannot be read
 	for i := range hosts {
 		c.shares = c.shares || hosts[i].Shares()

@@ -1,9 +1,6 @@
 package why
 
 import (
-	"slices"
-	"time"
-
 	"gpusensor/cmd/internal/cluster"
 	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
@@ -62,60 +59,4 @@ func (c *Cell) claimsOf(a ask) (claims []Claim) {
 		claims = append(claims, claim)
 	}
 	return claims
-}
-
-// Prospects is what the scheduler knows of a waiting job besides its requests.
-type Prospects struct {
-	Reserves      bool // it has -R y
-	InReservation bool
-	// Hosts names those where only cards stand in its way, as far as can be told.
-	Hosts []string
-	// Queues has, by host, those that admit the job, whatever their state. It is nil if the job could not start anywhere now.
-	Queues map[string][]sge.Queue
-}
-
-// Takes reports whether a queue has the slots for some jobs, and enough of its own consumables for each.
-func (c *Cell) Takes(q sge.Queue, jobs []sge.Job) bool {
-	for _, job := range jobs {
-		if q.Used += job.Slots - 1; q.Trouble() != "" || c.shortInQueue(c.newAsk(job), q) != nil {
-			return false
-		}
-		q.Used++
-	}
-	return true
-}
-
-// Prospects asks about a job on some hosts.
-func (c *Cell) Prospects(job sge.Job, hosts []*cluster.Host, now time.Time) (p Prospects, err error) {
-	details, err := c.scheduler.Run("qstat", "-j", job.Number, "-xml")
-	if sge.Unreachable(err) {
-		return p, err
-	}
-	if _, err := sge.ParseHardRequests(details); err != nil || sge.ParseStart(details).After(now) {
-		return p, nil // it has gone, or must wait anyway
-	}
-	job = job.With(details)
-	a := c.newAsk(job)
-	claimed := slices.DeleteFunc(slices.Clone(c.hosts), func(h *host) bool { return !slices.Contains(hosts, h.Host) })
-	blamed := c.blame(job, details)
-	if len(c.quotas(job, a, claimed, blamed)) > 0 {
-		return p, nil
-	}
-	queues, err := c.queuesFor(job, a, claimed)
-	if err == nil {
-		_, err = c.removeBarred(job, a, queues, blamed.all)
-	}
-	p.Queues = map[string][]sge.Queue{}
-	for _, h := range claimed {
-		p.Queues[h.Name] = queues[h]
-		// A queue that is full empties as the shares end.
-		if slices.ContainsFunc(queues[h], func(q sge.Queue) bool {
-			q.Used = 0
-			return q.Trouble() == "" && c.reservedFrom(a, h, h.idle, q) == ""
-		}) {
-			p.Hosts = append(p.Hosts, h.Name)
-		}
-	}
-	p.Reserves, p.InReservation = sge.Reserves(details), job.Reservation != ""
-	return p, err
 }

@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 const (
 	// Beyond mostRivalKinds of request, a waiting job's queues are not looked into, since each takes a call of qmaster.
 	mostRivalKinds = 20
+	mostModelKinds = 200
 	mostReservers  = 10
 )
 
@@ -66,6 +68,48 @@ func (c *Cell) lineFor(job sge.Job, a ask, queues map[*host][]sge.Queue) (l line
 		}
 	}
 	return l
+}
+
+// Models returns those of the cards that could serve each of some waiting jobs.
+func (c *Cell) Models(jobs []sge.Job) (models [][]string) {
+	byCards, byKind := map[string]map[*host][]int{}, map[string][]string{}
+	for _, job := range jobs {
+		a, kind := c.newAsk(job), RequestKey(job)
+		if byCards[a.key()] == nil {
+			byCards[a.key()] = map[*host][]int{}
+			for _, h := range c.hosts {
+				if indices := c.wanted(a, h); len(indices) > 0 {
+					byCards[a.key()][h] = indices
+				}
+			}
+		}
+		if len(byKind) >= mostModelKinds && byKind[kind] == nil {
+			kind, job = a.key(), sge.Job{}
+		}
+		if byKind[kind] == nil {
+			byKind[kind] = c.modelsAmong(job, a, byCards[a.key()])
+		}
+		models = append(models, byKind[kind])
+	}
+	return models
+}
+
+// modelsAmong goes by the job's queues too, unless it is the zero value.
+func (c *Cell) modelsAmong(job sge.Job, a ask, wanted map[*host][]int) []string {
+	hosts, models := slices.Collect(maps.Keys(wanted)), []string{}
+	if job.Number != "" {
+		if queues, err := c.queuesFor(job, a, hosts); err == nil {
+			hosts = slices.DeleteFunc(hosts, func(h *host) bool { return len(queues[h]) == 0 })
+		}
+	}
+	for _, h := range hosts {
+		for i := range h.idle.Cards {
+			if card := &h.idle.Cards[i]; slices.Contains(wanted[h], card.Index) && !slices.Contains(models, card.Model) {
+				models = append(models, card.Model)
+			}
+		}
+	}
+	return models
 }
 
 // RequestKey is the same for jobs that could run in the same places. It leaves out how long they run, which often differs.

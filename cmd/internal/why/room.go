@@ -182,6 +182,9 @@ func (r Room) HasRest(job sge.Job, gone, before []sge.Job) bool {
 	short := func(name string, left float64) bool {
 		return booked(before, name)+booked([]sge.Job{job}, name) > (left+booked(gone, name))*roundingRoom
 	}
+	if job.PE != "" && slotsIn(job.PE, before)+float64(job.Slots) > c.parallelLeft(job.PE)+slotsIn(job.PE, gone) {
+		return false
+	}
 	return !short(slotsName, h.left(slotsName)) && !slices.ContainsFunc(c.Complexes.WithDefaults(job.Resources), func(res sge.Resource) bool {
 		switch {
 		case res.Consumable == 0:

@@ -67,3 +67,21 @@ func TestInstancesThatAreYetToComeBackAreNotNever(t *testing.T) {
 		require.Contains(t, strings.Join(lines, "\n"), "n1 gpu 0: MIG is on")
 	}
 }
+
+func TestQuotasCloseSingleQueueInstances(t *testing.T) {
+	const used = "<a><qquota_rule name='site/1'><hosts>n1</hosts><limit resource='slots' limit='2' value='2'/></qquota_rule></a>"
+	for rule, want := range map[string][]bool{
+		"users {*} hosts {*} to slots=2": {true, false},
+		"users {*} hosts {*} to slots=3": {false, false},
+		"users user2 to slots=0":         {false, false},
+		"queues q hosts n2 to slots=0":   {false, true},
+		"hosts {*} to slots=2":           {false, false}, // which those that hold the cards would free
+	} {
+		c := newCell(newNode(false, "t4"), newNode(false, "t4"))
+		c.answer("qconf -srqs", "name site\nenabled TRUE\nlimit "+rule)
+		c.answer("qquota", used)
+		require.NoError(t, c.Read())
+		job := sge.Job{Owner: "user1", Slots: 1, Resources: c.Complexes.Requests("gpu=1")}
+		require.Equal(t, want, []bool{c.overQuota(job, "n1", "q", nil), c.overQuota(job, "n2", "q", nil)}, rule)
+	}
+}

@@ -34,8 +34,9 @@ func writeRecords(b *testing.B, dir string, records int) {
 			if job/(hosts*months)%10 == 0 {
 				cards = strings.Repeat(card+",", 3) + card
 			}
-			fmt.Fprintf(w, `{"version":1,"job":"%d.1","host":%q,"owner":"user%d","project":"vision","name":"train.sh","start":%q,"end":%q,"gpus":[%s]}`+"\n",
-				job+1, host, job%499, start.Format(time.RFC3339Nano), start.Add(time.Hour).Format(time.RFC3339Nano), cards)
+			fmt.Fprintf(w, `{"version":1,"job":"%d.1","host":%q,"owner":"user%d","project":"vision","name":"train.sh","queue":"gpu.q","request":"gpu=1,h_rt=86400",`+
+				`"submitted":%q,"start":%q,"end":%q,"gpus":[%s]}`+"\n",
+				job+1, host, job%499, start.Add(-time.Duration(job%9000)*time.Second).Format(time.RFC3339), start.Format(time.RFC3339Nano), start.Add(time.Hour).Format(time.RFC3339Nano), cards)
 		}
 		require.NoError(b, w.Flush())
 		require.NoError(b, f.Close())
@@ -72,6 +73,7 @@ func BenchmarkUsage(b *testing.B) {
 				require.Contains(b, out.String(), want)
 			}
 			measure(fmt.Sprintf(`"jobs":%d,`, records), "usage", "--since", "2025-01", "--format", "json")
+			measure(fmt.Sprint(records/1000%1000+records/1e6, ",000"), "report", "--since", "2025-01")
 			measure("job 4711 ", "job", "4711")
 			b.ReportMetric(0, "ns/op")
 		})

@@ -78,15 +78,17 @@ func TestGuestsGiveWay(t *testing.T) {
 	c.addComplex("gpu gpu INT <= YES JOB 0 0\nlicence licence INT <= YES YES 0 0")
 	c.run("qconf", "-mattr", "exechost", "complex_values", "licence=0", "global")
 	c.addQueue("low.q", "node1,node2", "notify 00:00:08", "seq_no 9")
-	c.addQuota("site", "users user2 queues all.q to gpu=0")
+	c.addQuota("site", "users user2 queues all.q to slots=0")
 	c.configure(`guest_queues = ["low.q"]`)
 	c.setup("--assign")
 	guest := func(options ...string) job {
 		return c.submitAs("user2", guestScript, append([]string{"-q", "low.q", "-r", "n", "-notify"}, options...)...)
 	}
-	older := guest("-l", "gpu=1,h=node1")
+	younger, older := guest("-h", "-l", "gpu=1,h=node1"), guest("-l", "gpu=1,h=node1")
 	older.started()
-	younger := guest("-l", "gpu=1,h=node1")
+	second := time.Now().Unix()
+	rig.Await(t, "another second", func() (bool, string) { return time.Now().Unix() > second, "" })
+	c.run("qrls", younger.id)
 	card, rival := younger.started().devices, guest("-l", "gpu=1,h=node1")
 	small, large := guest("-l", "gpu_share=5G"), guest("-l", "gpu_mig.2g.20gb=1")
 	small.started()
@@ -96,17 +98,20 @@ func TestGuestsGiveWay(t *testing.T) {
 	c.submit("-q", "all.q@node1*", "-l", "gpu=1,licence=1")
 	c.submit("-q", "all.q@node1*", "-l", "gpu=1,mem_free=900T")
 	c.submitAs("user2", jobScript, "-q", "all.q@node1*", "-l", "gpu=1")
+	c.shell(`qconf -sp smp | sed 's/smp/tiny/; s/^slots .*/slots 1/' >pe; qconf -Ap pe; qconf -aattr queue pe_list tiny all.q`)
+	c.submit("-q", "all.q@node1*", "-pe", "tiny", "2", "-l", "gpu=1")
 	c.awaitValue("node1", "gpu_free=0")
 	require.Equal(t, "nothing to do\n", c.manage("--apply"))
 
 	owner := c.submit("-q", "all.q", "-l", "gpu=1,h=node1")
-	require.Regexp(t, `requeue +node1\S* +`+younger.id+` `, rig.AwaitText(t, "requeue", func() string { return c.manage() }))
+	require.Regexp(t, `requeue +node1\S* +`+younger.id+` +it was a guest in low.q for \d+s `, rig.AwaitText(t, "requeue", func() string { return c.manage() }))
 	require.Equal(t, "r", younger.state())
 	c.manageEvery(time.Second)
 	require.Equal(t, card, owner.started().devices)
 	require.Empty(t, owner.refusals())
 	require.Contains(t, younger.output(), "notified")
 	require.Contains(t, c.run("qstat", "-j", younger.id), "and job "+owner.id+" of user1 needs its cards")
+	require.Contains(t, c.run("qstat", "-j", younger.id), "execution_time:", "it starts nowhere else within its notify time")
 	require.Empty(t, rival.output())
 
 	require.Equal(t, instance, c.submit("-q", "all.q", "-l", "gpu_mig.2g.20gb=1").started().devices)
@@ -180,6 +185,54 @@ func TestNewHardwareComesIntoServiceByItself(t *testing.T) {
 
 	c.run("qdel", overLimit.id)
 	arriving.finish()
+	c.run(rig.Binary, "setup", "--undo", "--apply")
+	require.Equal(t, before, c.dump())
+}
+
+// killingCommand stands in for the cell's commands, and kills the pass just after its change of the number in the file "calls".
+const killingCommand = `#!/bin/sh
+%s "$@"; status=$?
+case $1 in -s*) exit $status ;; esac
+left=$(($(cat %[2]s/calls) - 1)); echo $left >%[2]s/calls
+[ $left != 0 ] || kill -9 $PPID
+exit $status
+`
+
+func TestPassesThatAreKilledAtEachChangeFinishTheirWork(t *testing.T) {
+	c := newCell(t, "t4x2")
+	c.addQueue("low.q", "node1")
+	before := c.dump()
+	c.configure(`guest_queues = ["low.q"]`, `fair_share = "1d"`)
+	c.setup("--assign")
+	guests := []job{c.submitAs("user2", jobScript, "-q", "low.q", "-l", "gpu=1"), c.submitAs("user2", jobScript, "-q", "low.q", "-l", "gpu=1")}
+	guests[0].started()
+	guests[1].started()
+	owner := c.submit("-q", "all.q", "-l", "gpu=2")
+
+	// An ordinary user's commands come from PATH.
+	for _, name := range []string{"qconf", "qalter", "qmod"} {
+		rig.Write(t, c.dir+"/killing/"+name, fmt.Sprintf(killingCommand, c.program(name), c.dir+"/killing"), 0o755)
+	}
+	passUntil := func(what string, done func() bool) {
+		calls := 0
+		rig.Await(t, what, func() (bool, string) {
+			calls++
+			rig.Write(t, c.dir+"/killing/calls", fmt.Sprint(calls), 0o666)
+			r := c.try("sh", "-c", `PATH=$PWD/killing:$PATH exec setpriv --reuid sgeadmin --regid sgeadmin --clear-groups "$0" manage --apply`, rig.Binary)
+			return done(), r.Stdout + r.Stderr
+		})
+		require.Greater(t, calls, 2)
+	}
+	passUntil("the owner to start", func() bool { return strings.Contains(owner.output(), "started") })
+	require.Equal(t, []string{"Rq", "Rq"}, []string{guests[0].state(), guests[1].state()})
+	c.run("qdel", guests[0].id, guests[1].id)
+	owner.finish()
+
+	c.nodes["node1"].Change(`gpu 2 name="NVIDIA L40S" cc=89 mib=46068`)
+	c.awaitValue("node1", "gpu_total=3")
+	passUntil("the new card", func() bool { return c.manage() == "nothing to do\n" })
+	require.Equal(t, uuid(2), c.devicesFor("-l", "gpu=1,gpu.l40s=1"))
+	require.Contains(t, c.setup(), "# nothing to change")
 	c.run(rig.Binary, "setup", "--undo", "--apply")
 	require.Equal(t, before, c.dump())
 }

@@ -1,0 +1,105 @@
+package report
+
+import (
+	"slices"
+
+	"gpusensor/cmd/internal/records"
+	"gpusensor/cmd/internal/sge"
+	"gpusensor/cmd/internal/why"
+	"gpusensor/sensor"
+)
+
+// jobsPerCall keeps qstat's output within bounds, which has each job's environment.
+const jobsPerCall = 200
+
+// Cell is what the records do not tell. Its zero value is that of a cell that cannot be asked.
+type Cell struct {
+	Read    bool
+	Cards   []Card
+	Waiting []Waiting
+	Gaps    []records.Gap
+}
+
+// Card is one that the cell has now.
+type Card struct {
+	Host, Model string
+	Memory      uint64
+}
+
+// Waiting is a GPU job that is in line now.
+type Waiting struct {
+	sensor.JobInfo
+	Number string
+	Tasks  int
+	Models []string // that could serve it
+}
+
+// ReadCell asks the scheduler.
+func ReadCell(ge *sge.Cell, gpus *why.Cell) (Cell, error) {
+	if err := gpus.Read(); err != nil {
+		return Cell{}, err
+	}
+	c := Cell{Read: true}
+	for _, h := range gpus.Hosts() {
+		for _, card := range h.Hardware {
+			if card.Model != "" {
+				c.Cards = append(c.Cards, Card{h.Name, card.Model, card.Size()})
+			}
+		}
+		for _, card := range h.Cards {
+			if len(h.Hardware) == 0 && card.Model != "" { // it is down, and known by its capacity
+				c.Cards = append(c.Cards, Card{Host: h.Name, Model: card.Model})
+			}
+		}
+	}
+	jobs := slices.DeleteFunc(gpus.Jobs().InLine(), func(job sge.Job) bool { return !gpus.AsksForGPUs(job) })
+	for i, models := range gpus.Models(jobs) {
+		c.Waiting = append(c.Waiting, Waiting{Number: jobs[i].Number, Tasks: jobs[i].CountTasks(), Models: models})
+	}
+	for some := range slices.Chunk(c.Waiting, jobsPerCall) {
+		var numbers []string
+		for _, job := range some {
+			numbers = append(numbers, job.Number)
+		}
+		details, err := ge.Details(numbers)
+		if err != nil {
+			return Cell{}, err
+		}
+		for i := range some {
+			if some[i].JobInfo = sge.ParseJobInfo(details[some[i].Number]); some[i].Throttled {
+				some[i].Tasks = 1
+			}
+		}
+	}
+	return c, nil
+}
+
+func (c Cell) has(host string) bool {
+	return slices.ContainsFunc(c.Cards, func(card Card) bool { return sge.SameHost(card.Host, host) })
+}
+
+// count returns how many cards of a model there are: on each host those that it has now, or else those that the records name.
+func (c Cell) count(model string, named map[slot]bool) (cards int) {
+	present, recorded := map[string]int{}, map[string]int{}
+	for _, card := range c.Cards {
+		if card.Model == model {
+			present[card.Host]++
+			cards++
+		}
+	}
+	for place := range named {
+		recorded[place.host]++
+	}
+	for host, n := range recorded {
+		has := present[host]
+		for name, count := range present {
+			if has == 0 && sge.SameHost(name, host) {
+				has = count
+			}
+		}
+		if has == 0 {
+			cards += n
+		}
+	}
+	return cards
+}

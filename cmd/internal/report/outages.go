@@ -1,0 +1,95 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"gpusensor/cmd/internal/records"
+)
+
+// outage is a stretch in which a card was failed or drained.
+type outage struct {
+	from, to time.Time
+	change   records.Change
+	model    string
+	open     bool    // no event has ended it
+	held     float64 // the seconds of it that count for jobs
+}
+
+// outages follows each card by its bus id, since its index can change while it is lost.
+func outages(events []records.Event, until time.Time) map[slot][]outage {
+	type card struct{ host, busID string }
+	all, current, models := map[slot][]outage{}, map[card]slot{}, map[card]string{}
+	for _, e := range events {
+		key := card{e.Host, cmp.Or(e.BusID, e.UUID)}
+		place, isOut := current[key]
+		if models[key] = cmp.Or(e.Model, models[key]); isOut {
+			at := slices.IndexFunc(all[place], func(o outage) bool { return o.open })
+			o := &all[place][at]
+			o.to, o.open, o.model = e.Time, false, cmp.Or(o.model, models[key])
+			delete(current, key)
+		}
+		if e.Change == records.Back {
+			continue
+		}
+		if !isOut {
+			place = slot{e.Host, e.Index}
+		}
+		// Two cards that come to share an index must not share an outage.
+		for slices.ContainsFunc(all[place], func(o outage) bool { return o.open }) {
+			place.index++
+		}
+		current[key], all[place] = place, append(all[place], outage{from: e.Time, to: until, change: e.Change, model: models[key], open: true})
+	}
+	return all
+}
+
+// addOutages leaves out the time in which a job still had the card, and the lasting outages of hosts that are gone.
+func (g *gathering) addOutages(cell Cell) {
+	for place, stretches := range g.outages {
+		for _, o := range stretches {
+			seconds := g.within(o.from, o.to)
+			if seconds == 0 || o.open && o.from.Before(g.since) && cell.Read && !cell.has(place.host) {
+				continue
+			}
+			m := g.model(o.model)
+			if m.slots[place] = true; o.change == records.Failed {
+				m.failed += max(seconds-o.held, 0)
+			} else {
+				m.drained += max(seconds-o.held, 0)
+			}
+		}
+	}
+}
+
+// Flaky is a card that has failed more than once in the period.
+type Flaky struct {
+	records.Repeater
+	Model  string    `json:"model,omitempty"`
+	Hours  float64   `json:"failed_hours"`
+	Last   time.Time `json:"last_failure"`
+	Reason string    `json:"last_reason"`
+}
+
+func failing(events []records.Event, outages map[slot][]outage, period steps) []Flaky {
+	events = slices.DeleteFunc(slices.Clone(events), func(e records.Event) bool { return e.Time.Before(period.since) || !e.Time.Before(period.until) })
+	cards := []Flaky{}
+	for _, r := range records.Repeaters(events) {
+		card := Flaky{Repeater: r}
+		for _, e := range events {
+			if e.Change == records.Failed && !e.DriverDown && e.Host == r.Host && e.Index == r.Index {
+				card.Model, card.Last, card.Reason = e.Model, e.Time, e.Reason
+			}
+		}
+		for _, o := range outages[slot{r.Host, r.Index}] {
+			if o.change == records.Failed {
+				card.Hours += period.within(o.from, o.to) / 3600
+			}
+		}
+		if card.Hours = records.Round(card.Hours, 2); len(cards) < listed {
+			cards = append(cards, card)
+		}
+	}
+	return cards
+}
