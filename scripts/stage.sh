@@ -16,4 +16,4 @@ install -D -m 644 -t "$share/gpusensor" scripts/package/gpusensor.{toml,sh,csh} 
 install -m 755 scripts/verify-gpu "$share/gpusensor"
 install -D -m 644 -t "$share/gpusensor/verify" scripts/verify/*.py
 install -D -m 644 -t "$share/doc/gpusensor" LICENSE README.md
-install -D -m 644 -t "$share/doc/gpusensor/docs" docs/*.md
+install -D -m 644 -t "$share/doc/gpusensor/docs" docs/*.{md,png}
