@@ -18,6 +18,7 @@ type Page struct {
 	Now        time.Time // for the snapshot's age
 	Refusals   *int      // jobs that the sensor has turned away since it began
 	UserName   func(uid int) string
+	Width      int // of the terminal, if there is one
 }
 
 func (p Page) source() string {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"gpusensor/format/internal/render"
 	"gpusensor/sensor"
@@ -38,11 +37,12 @@ type table struct {
 	Page
 	strings.Builder
 	color bool
+	width int
 }
 
 // WriteTable prints the page for people, in at most 100 columns.
 func WriteTable(w io.Writer, p Page, color, header bool) error {
-	t := &table{Page: p, color: color}
+	t := &table{Page: p, color: color, width: min(cmp.Or(p.Width, tableWidth), tableWidth)}
 	if header {
 		t.heading()
 	}
@@ -50,8 +50,13 @@ func WriteTable(w io.Writer, p Page, color, header bool) error {
 	for i := range p.Snapshot.Cards {
 		modelWidth = max(modelWidth, min(len(p.Snapshot.Cards[i].Model), 20))
 	}
+	const besideModel = 77
+	memoryWidth, short := 28, func(cell string) string { return cell }
+	if besideModel+modelWidth > t.width {
+		memoryWidth, short, modelWidth = 15, WithoutBar, min(modelWidth, 16)
+	}
 	row := func(index, model, state, util, memory, temp, power string) {
-		line := fmt.Sprintf("%-4s %-*.*s  %s  %-17s  %-28s  %4s  %6s", index, modelWidth, modelWidth, model, state, util, memory, temp, power)
+		line := fmt.Sprintf("%-4s %-*.*s  %s  %-17s  %-*s  %4s  %6s", index, modelWidth, modelWidth, model, state, util, memoryWidth, short(memory), temp, power)
 		t.WriteString(line + "\n")
 	}
 	if header && len(p.Snapshot.Cards) > 0 {
@@ -174,22 +179,10 @@ func (t *table) processes(margin string, processes []sensor.Process) {
 	}
 }
 
-// note prints text that may be anyone's, folded to the width. Any character beyond ASCII is given two columns.
+// note prints text that may be anyone's, folded to the width.
 func (t *table) note(margin, color, text string) {
-	for text = render.Printable(text); text != ""; {
-		end, width := len(text), len(margin)
-		for i, r := range text {
-			width += min(utf8.RuneLen(r), 2)
-			if width > tableWidth {
-				end = strings.LastIndexByte(text[:i], ' ')
-				if end < i/2 {
-					end = i
-				}
-				break
-			}
-		}
-		t.WriteString(margin + t.paint(color, text[:end]) + "\n")
-		text = strings.TrimLeft(text[end:], " ")
+	for _, line := range Wrap(render.Printable(text), t.width-len(margin)) {
+		t.WriteString(margin + t.paint(color, line) + "\n")
 	}
 }
 
@@ -208,6 +201,14 @@ func (t *table) state(s sensor.State) string {
 func Bar(fraction float64) string {
 	filled := int(math.Round(min(max(fraction, 0), 1) * barWidth))
 	return "[" + strings.Repeat("#", filled) + strings.Repeat(".", barWidth-filled) + "]"
+}
+
+// WithoutBar returns what follows one in a cell.
+func WithoutBar(cell string) string {
+	if _, rest, has := strings.Cut(cell, "] "); has {
+		return rest
+	}
+	return cell
 }
 
 func utilCell(percent *float64) string {

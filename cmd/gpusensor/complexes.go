@@ -16,7 +16,7 @@ func (a *app) complexesCommand() *cobra.Command {
 	var cards int
 	cmd := &cobra.Command{
 		Use:   "complexes",
-		Short: "Print the complex definitions for the load values, as qconf -sc does",
+		Short: "Print the load values' complexes, as qconf -sc does",
 		Long: `Complexes defines gpu.<model> and gpu_mig.<profile> for what this host has, and gpu.N.* for its cards, or for 8 if it has none.
 "gpusensor setup" does the same for a whole cell, and installs the result.`,
 		Args: cobra.NoArgs,

@@ -35,14 +35,14 @@ func (a *app) condorCommand() *cobra.Command {
     -device LIST, -prefix WORD       which cards, and a word in place of CUDA
     -repeat [N], -divide [N], -packed
                                      list each device N times
-    -cron, -config                   leave out DetectedGPUs; use the syntax of a configuration file`,
+    -cron, -config                   no DetectedGPUs; configuration syntax`,
 		DisableFlagParsing: true,
 		ValidArgsFunction: cobra.FixedCompletions(strings.Fields("-properties -extra -dynamic -nested -not-nested -mixed -short-uuid -uuid "+
 			"-by-index -device -prefix -repeat -divide -packed -cron -config"), cobra.ShellCompDirectiveNoFileComp),
 		RunE: a.discover,
 	}, &cobra.Command{
 		Use:   "monitor",
-		Short: "Report usage and health to the startd, in place of condor_gpu_utilization",
+		Short: "Report to the startd, in place of condor_gpu_utilization",
 		Args:  cobra.NoArgs,
 		Run: func(*cobra.Command, []string) {
 			signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
@@ -52,7 +52,7 @@ func (a *app) condorCommand() *cobra.Command {
 		},
 	}, &cobra.Command{
 		Use:   "config",
-		Short: "Print the HTCondor configuration that turns discover and monitor on",
+		Short: "Print the configuration that turns discover and monitor on",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			settings, err := a.source().Load()

@@ -12,7 +12,7 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
-		Short: "Find what is wrong with a cell's GPU set-up, and say how to mend it",
+		Short: "Find what is wrong with the set-up, and say how to mend it",
 		Long:  "Doctor changes nothing, and exits 1 if it finds anything.",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -75,7 +75,7 @@ gets one report of this host's NVIDIA cards, until "quit" or the end of input.
 Settings come from the first of --config, $GPUSENSOR_CONFIG, /etc/gpusensor.toml and
 $SGE_ROOT/$SGE_CELL/common/gpusensor.toml. None is needed.
 
-The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check and shepherd.`,
+The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from check.`,
 		Version:           config.Version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -84,10 +84,18 @@ The exit status is 0 when done, 1 on failure and 2 for wrong usage, except from 
 		Run:               func(*cobra.Command, []string) { a.serve() },
 	}
 	root.PersistentFlags().StringVar(&a.configFlag, "config", "", "read settings from `FILE`")
-	root.AddCommand(a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.complexesCommand(), a.jobCommand(), a.usageCommand(), a.reportCommand(), a.historyCommand(),
-		a.setupCommand(), a.doctorCommand(), a.manageCommand(), a.clusterCommand(), a.whyCommand(),
-		a.envCommand(), a.execCommand(), a.adoptCommand(), a.jsvCommand(), a.shepherdCommand(), a.trialCommand(), a.condorCommand())
+	cobra.EnableCommandSorting = false
+	addGroup(root, "For users:", a.clusterCommand(), a.whyCommand(), a.jobCommand(), a.usageCommand(), a.envCommand(), a.execCommand())
+	addGroup(root, "For administrators, on a GPU host:",
+		a.showCommand(), a.checkCommand(), a.drainCommand(), a.undrainCommand(), a.pauseCommand(), a.resumeCommand())
+	addGroup(root, "For administrators of the cell:",
+		a.setupCommand(), a.doctorCommand(), a.manageCommand(), a.historyCommand(), a.reportCommand(), a.complexesCommand())
+	addGroup(root, "For HTCondor sites:", a.condorCommand())
+	for _, forLaunchers := range []*cobra.Command{a.shepherdCommand(), a.jsvCommand(), a.adoptCommand(), a.trialCommand()} {
+		forLaunchers.Hidden = true
+		root.AddCommand(forLaunchers)
+	}
+	fitHelp(root)
 	return root
 }
 
@@ -113,8 +121,9 @@ func (a *app) finish(cmd *cobra.Command, err error) int {
 
 // warn prints a message that may quote a file or another program.
 func warn(message string) {
-	fmt.Fprint(os.Stderr, "gpusensor: ")
-	for line := range strings.Lines(message) {
-		fmt.Fprintln(os.Stderr, format.Printable(strings.Trim(line, "\t\n")))
+	var text format.Sheet
+	for line := range strings.Lines("gpusensor: " + message) {
+		text.Text(format.Printable(strings.Trim(line, "\t\n")))
 	}
+	_ = text.Print(os.Stderr) // there is nowhere else to say so
 }

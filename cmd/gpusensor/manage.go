@@ -17,7 +17,7 @@ func (a *app) manageCommand() *cobra.Command {
 	layout := "table"
 	cmd := &cobra.Command{
 		Use:   "manage",
-		Short: "Make one pass over the cell: large jobs, fair share, guests, idle cards and new hardware",
+		Short: "Look after fair share, guests, idle cards and new hardware",
 		Long: `Manage prints what one pass would do, and why. It changes nothing without --apply, which takes a manager on an
 admin host. Setup --assign has cron run it every minute. Whatever it holds back lapses by itself if the passes stop.`,
 		Args: cobra.NoArgs,

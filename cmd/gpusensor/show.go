@@ -32,7 +32,7 @@ func (a *app) showCommand() *cobra.Command {
 		Short: "Show this host's GPUs, and what the scheduler is told of them",
 		Long: `Show uses the running sensor's snapshot if there is one, and else takes a reading of its own.
 It prints its report, and exits 0, even when the driver is down.`,
-		Example: "  gpusensor show --watch 2s\n  gpusensor show --format prometheus --output /var/lib/prometheus/node-exporter/gpu.prom",
+		Example: "  gpusensor show --watch 2s\n  gpusensor show --format prometheus --output textfiles/gpu.prom",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return a.show(f) },
 	}
@@ -51,6 +51,9 @@ func (a *app) show(f showFlags) error {
 		page, err := a.page(f.look)
 		if err != nil {
 			return err
+		}
+		if screen {
+			page.Width = format.Width(os.Stdout)
 		}
 		var text bytes.Buffer
 		appending := !first && !screen && f.output == ""

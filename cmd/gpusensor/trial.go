@@ -16,10 +16,9 @@ import (
 func (a *app) trialCommand() *cobra.Command {
 	var g spool.Grant
 	cmd := &cobra.Command{
-		Use:    "trial [--device UUID]... -- CMD...",
-		Short:  "For verify-gpu: run a command as a job with these devices would be, but grant nothing",
-		Hidden: true,
-		Args:   cobra.MinimumNArgs(1),
+		Use:   "trial [--device UUID]... -- CMD...",
+		Short: "For verify-gpu: run a command as if it had been granted these devices",
+		Args:  cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			h, err := a.host()
 			if err != nil {

@@ -68,10 +68,11 @@ Any user may run it, on a submit or an admin host.`,
 				}
 				lines, err = cell.ExplainRequest(job)
 			}
+			var text format.Sheet
 			for _, line := range lines {
-				fmt.Println(format.Printable(line))
+				text.Text(format.Printable(line))
 			}
-			return err
+			return errors.Join(err, text.Print(os.Stdout))
 		},
 	}
 	cmd.Flags().StringArrayVarP(&requests, "request", "l", nil, "judge this `LIST`, as qsub -l takes it")

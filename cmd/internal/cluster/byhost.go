@@ -78,8 +78,9 @@ func (r *HostRow) offer(c Card) {
 
 // WriteTable prints a row for each host.
 func (l Hosts) WriteTable(w io.Writer) error {
-	var t format.Columns
-	t.Row("HOST", "STATUS", "CARDS", "FREE", "STATES", "USERS", "NOTES")
+	var t format.Sheet
+	t.Table([]string{"HOST", "STATUS", "CARDS", "FREE", "STATES", "USERS", "NOTES"},
+		format.Fold("NOTES", ""), format.ShortHosts(), format.Fold("USERS", "used by "), format.Fold("STATES", ""), format.Fold("CARDS", ""))
 	for _, r := range l.Rows {
 		t.Row(r.Host, r.Status, counts(r.ByModel), strconv.Itoa(r.Free), counts(r.ByState), strings.Join(r.Users, ","), notes(r.MIG, r.RoomBytes, Some(r.Reasons, "; ")))
 	}

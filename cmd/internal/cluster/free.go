@@ -144,8 +144,8 @@ func (f Free) WriteTable(w io.Writer) error {
 		_, err := fmt.Fprintln(w, "no GPU can be had now (gpusensor cluster says why)")
 		return err
 	}
-	var t format.Columns
-	t.Row("WHAT", "MEMORY", "FREE", "MOST ON ONE HOST", "ASK FOR ONE WITH", "HOSTS")
+	var t format.Sheet
+	t.Table([]string{"WHAT", "MEMORY", "FREE", "MOST ON ONE HOST", "ASK FOR ONE WITH", "HOSTS"}, format.Drop("HOSTS"), format.Fold("ASK FOR ONE WITH", ""))
 	for _, o := range f.Offers {
 		what, memory := cmp.Or(o.Model, "card"), gibibytes(&o.MemoryBytes)
 		switch {

@@ -17,8 +17,10 @@ import (
 
 // WriteTable prints a row for each card, and then the totals.
 func (inv Inventory) WriteTable(w io.Writer) error {
-	var t format.Columns
-	t.Row("HOST", "GPU", "MODEL", "STATE", "UTIL", "FREE MEMORY", "HOST STATUS", "JOBS", "USERS", "IDLE", "NOTES")
+	var t format.Sheet
+	t.Table([]string{"HOST", "GPU", "MODEL", "STATE", "UTIL", "FREE MEMORY", "HOST STATUS", "JOBS", "USERS", "IDLE", "NOTES"},
+		format.Fold("NOTES", ""), format.ShortHosts(), format.Fold("HOST STATUS", "the host is ", string(sensor.OK), string(sensor.Degraded), Silent),
+		format.Drop("FREE MEMORY"), format.Fold("JOBS", "job "), format.Fold("USERS", "held by "))
 	for _, c := range inv.Cards {
 		index, util, idle := "-", "-", ""
 		if c.Index != nil {
@@ -33,8 +35,8 @@ func (inv Inventory) WriteTable(w io.Writer) error {
 		t.Row(c.Host, index, cmp.Or(c.Model, "-"), cmp.Or(c.State, "-"), util, gibibytes(c.FreeBytes), c.Status,
 			strings.Join(c.Jobs, ","), strings.Join(c.Users, ","), idle, notes(c.MIG, c.RoomBytes, c.Reason))
 	}
-	t.Row()
-	t.Row("MODEL", "CARDS", "STATES")
+	t.Text("")
+	t.Table([]string{"MODEL", "CARDS", "STATES"}, format.Fold("STATES", ""))
 	for _, total := range inv.Totals {
 		t.Row(cmp.Or(total.Model, "-"), strconv.Itoa(total.Cards), counts(total.ByState))
 	}

@@ -159,13 +159,13 @@ func (p Plan) WriteTable(w io.Writer) error {
 		_, err := fmt.Fprintln(w, "nothing to do")
 		return err
 	}
-	var t format.Columns
-	t.Row("ACTION", "HOST", "JOB", "REASON")
+	var t format.Sheet
+	t.Table([]string{"ACTION", "HOST", "JOB", "REASON"}, format.Fold("REASON", ""), format.ShortHosts())
 	for _, a := range p.Actions {
 		t.Row(a.Action.Action, cmp.Or(a.Host, "-"), cmp.Or(a.Job, "-"), format.Printable(a.Reason))
 	}
 	if !p.Applied {
-		t.Row("nothing was changed: add --apply to do this")
+		t.Text("nothing was changed: add --apply to do this")
 	}
 	return t.Print(w)
 }

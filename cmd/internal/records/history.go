@@ -91,11 +91,12 @@ func Repeaters(events []Event) []Repeater {
 
 // WriteTable prints the history for people.
 func (h History) WriteTable(w io.Writer) error {
-	var t format.Columns
+	var t format.Sheet
 	if len(h.Events) == 0 {
-		t.Row("no card has failed or been drained")
+		t.Text("no card has failed or been drained")
 	} else {
-		t.Row("TIME", "HOST", "GPU", "MODEL", "EVENT", "XID", "JOBS", "REASON")
+		t.Table([]string{"TIME", "HOST", "GPU", "MODEL", "EVENT", "XID", "JOBS", "REASON"},
+			format.Fold("REASON", ""), format.ShortHosts(), format.Fold("JOBS", "job "), format.Drop("MODEL"))
 	}
 	for _, e := range h.Events {
 		xid, reason := "-", e.Reason
@@ -108,15 +109,15 @@ func (h History) WriteTable(w io.Writer) error {
 		t.Row(stamp(e.Time), e.Host, strconv.Itoa(e.Index), cmp.Or(e.Model, "-"), string(e.Change), xid, cmp.Or(strings.Join(e.Jobs, ","), "-"), cmp.Or(reason, "-"))
 	}
 	if len(h.Repeaters) > 0 {
-		t.Row()
-		t.Row("FAILURES", "HOST", "GPU", "UUID")
+		t.Text("")
+		t.Table([]string{"FAILURES", "HOST", "GPU", "UUID"}, format.ShortHosts(), format.Fold("UUID", ""))
 	}
 	for _, r := range h.Repeaters {
 		t.Row(strconv.Itoa(r.Failures), r.Host, strconv.Itoa(r.Index), cmp.Or(r.UUID, "-"))
 	}
 	if len(h.Actions) > 0 {
-		t.Row()
-		t.Row("TIME", "HOST", "JOB", "MANAGE", "REASON")
+		t.Text("")
+		t.Table([]string{"TIME", "HOST", "JOB", "MANAGE", "REASON"}, format.Fold("REASON", ""), format.ShortHosts())
 	}
 	for _, a := range h.Actions {
 		t.Row(stamp(a.Time), cmp.Or(a.Host, "-"), cmp.Or(a.Job, "-"), a.Action, a.Reason)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"time"
 
@@ -62,45 +63,47 @@ func (j Job) figuresLine() string {
 
 // WriteTable prints the job for people.
 func (j Job) WriteTable(w io.Writer) error {
-	table := new(format.Columns)
-	fmt.Fprintf(table, "job %s", j.ID)
+	title := "job " + j.ID
 	for _, detail := range [][2]string{{" (%.60s)", j.Name}, {" of %s", j.Owner}, {", project %s", j.Project}, {", in %s", j.Queue}} {
 		if detail[1] != "" {
-			fmt.Fprintf(table, detail[0], detail[1])
+			title += fmt.Sprintf(detail[0], detail[1])
 		}
 	}
 	if j.tasks > 1 {
-		fmt.Fprintf(table, ", %s", counted(j.tasks, "task"))
+		title += ", " + counted(j.tasks, "task")
 	}
 	if j.hosts > 1 {
-		fmt.Fprintf(table, ", on %s", counted(j.hosts, "host"))
+		title += ", on " + counted(j.hosts, "host")
 	}
-	period := "\nfrom %s to %s\n%s\n\n"
+	period := "from %s to %s"
 	if j.Running && time.Since(j.End) > staleTime {
-		period = "\nbegun %s, and not heard of since %s: its host or sensor is down, or its records do not arrive\n%s\n\n"
+		period = "begun %s, and not heard of since %s: its host or sensor is down, or its records do not arrive"
 	} else if j.Running {
-		period = "\nrunning since %s; figures as of %s\n%s\n\n"
+		period = "running since %s; figures as of %s"
 	}
-	fmt.Fprintf(table, period, stamp(j.Start), stamp(j.End), j.figuresLine())
+	var t format.Sheet
+	t.Text(title, fmt.Sprintf(period, stamp(j.Start), stamp(j.End)), j.figuresLine(), "")
 
-	task := func(text string) string {
-		if j.tasks == 1 {
-			return ""
-		}
-		return text + "\t"
+	first := 0
+	if j.tasks == 1 {
+		first = 1
 	}
-	fmt.Fprintln(table, task("TASK")+"HOST\tGPU\tMODEL\tHELD\tUTIL\tOVER TIME\tPEAK GiB\tIDLE\tENERGY")
+	t.Table([]string{"TASK", "HOST", "GPU", "MODEL", "HELD", "UTIL", "OVER TIME", "PEAK GiB", "IDLE", "ENERGY"}[first:],
+		format.ShortHosts(), format.Drop("ENERGY"), format.Fold("OVER TIME", "over time "), format.Fold("MODEL", ""))
 	for _, p := range j.GPUs {
-		fmt.Fprintf(table, "%s%s\t%d\t%s\t%s\t%4s\t%s\t%s/%s\t%s\t%s\n", task(p.Job), p.Host, p.Index, p.kind(), span(&p.Seconds),
-			figure("%.0f%%", p.Util), cmp.Or(sparkline(p.Curve), "-"), gibibytes(p.PeakBytes), gibibytes(p.MemoryBytes), span(p.idleByClock()), energy(p.Joules))
+		t.Row([]string{
+			p.Job, p.Host, strconv.Itoa(p.Index), p.kind(), span(&p.Seconds), fmt.Sprintf("%4s", figure("%.0f%%", p.Util)), cmp.Or(sparkline(p.Curve), "-"),
+			gibibytes(p.PeakBytes) + "/" + gibibytes(p.MemoryBytes), span(p.idleByClock()), energy(p.Joules),
+		}[first:]...)
 	}
 	if j.Ended != "" {
-		fmt.Fprintf(table, "\nended by gpusensor manage: %s\n", j.Ended)
+		t.Text("", "ended by gpusensor manage: "+j.Ended)
 	}
 	if len(j.Advice) > 0 {
-		fmt.Fprintf(table, "\n%s\n", strings.Join(j.Advice, "\n"))
+		t.Text("")
+		t.Text(j.Advice...)
 	}
-	return table.Print(w)
+	return t.Print(w)
 }
 
 // Summary returns three lines on a job's one record.

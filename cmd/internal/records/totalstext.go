@@ -52,13 +52,14 @@ func (t Totals) WriteTable(w io.Writer) error {
 		_, err := fmt.Fprintln(w, "no job has used a GPU", period)
 		return err
 	}
-	table, total := new(format.Columns), t.Total
-	fmt.Fprintf(table, "GPU use %s\n\n", period)
+	table, total := new(format.Sheet), t.Total
+	table.Text("GPU use "+period, "")
 	heads := append(strings.Split(strings.ToUpper(t.By), ","), "JOBS", "GPU-HOURS", "UTILISATION", "IDLE HOURS", "KWH")
 	if t.priced {
 		heads = append(heads, "COST")
 	}
-	table.Row(heads...)
+	table.Table(heads, format.ShortHosts(), format.Shorten("UTILISATION", format.WithoutBar), format.Shorten("GPU-HOURS", format.WithoutBar),
+		format.Drop("KWH"), format.Drop("UTILISATION"), format.Drop("IDLE HOURS"), format.Drop("JOBS"), format.Fold("QUEUE", "in "), format.Fold("HOST", "on "))
 	for i, r := range append(slices.Clone(t.Rows), total) {
 		cells := t.valuesOf(r)
 		for j := range cells {
