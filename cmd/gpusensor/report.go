@@ -21,7 +21,7 @@ func (a *app) reportCommand() *cobra.Command {
 		Use:     "report",
 		Short:   "Write a page on demand, waits and losses, for planning",
 		Long:    "Report writes one page that needs no server, from the records and the jobs that\nwait now.\n" + timesHelp,
-		Example: "  gpusensor report --since last-month --output gpus.html",
+		Example: "  gpusensor report --month last-month --output gpus.html",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			since, until, err := p.bounds(cmd)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,6 +34,11 @@ func (a *app) usageCommand() *cobra.Command {
 			if cmd.Flags().Changed("user") && len(q.Users) == 0 || cmd.Flags().Changed("project") && len(q.Projects) == 0 {
 				return misuse(errors.New("--user and --project each need a name"))
 			}
+			for _, names := range [][]string{q.Users, q.Projects} {
+				for i := range names {
+					names[i] = strings.TrimSpace(names[i])
+				}
+			}
 			folder, err := a.records()
 			if err != nil {
 				return err
@@ -43,6 +49,12 @@ func (a *app) usageCommand() *cobra.Command {
 			}
 			if err != nil {
 				return err
+			}
+			if p.month != "" && q.Until.After(time.Now()) {
+				warn("that month has not ended")
+			}
+			if len(totals.Rows) == 0 && len(q.Users)+len(q.Projects) > 0 {
+				warn("no job of the period matches --user and --project")
 			}
 			if len(totals.Unpriced) > 0 {
 				warn(fmt.Sprintf("%s GPU-hours are in no cost, since [rate] lacks %s", totals.Total.Unpriced, strings.Join(totals.Unpriced, ", ")))

@@ -140,7 +140,7 @@ func (l *loop) grant(a admission) (reply control.Reply, final bool) {
 
 // storeGrant fails with an unmetError if the cards do not meet the job's need now.
 func (l *loop) storeGrant(a admission) error {
-	if l.mayCrossReservation(a) && l.reservations.unknown != nil {
+	if l.inCell() && l.reservations.unknown != nil {
 		return l.reservations.unknown
 	}
 	chosen, err := l.choose(a)

@@ -25,20 +25,14 @@ type calendar struct {
 	defaultDuration time.Duration            // of a job with no h_rt; zero is without end
 }
 
-// mayCrossReservation reports whether a job could get a card that is reserved, though the scheduler has booked it rightly.
-func (l *loop) mayCrossReservation(a admission) bool {
-	byCount := slices.ContainsFunc(a.Job.Resources, func(r sge.Resource) bool { return r.Name == l.settings.Report.Consumable && r.Number >= 1 })
-	return l.inCell() && (l.mixed() || !byCount)
-}
-
 func (l *loop) mixed() bool {
 	return l.snapshot.Capacity != nil && len(l.snapshot.Capacity.Models) == 0
 }
 
-// awaitsReservations has such a job wait for a list that is newer than itself.
+// awaitsReservations has a job wait for a list that is newer than itself.
 func (l *loop) awaitsReservations(a admission) bool {
 	r := &l.reservations
-	if !l.mayCrossReservation(a) || !r.asked.Before(a.Arrived) {
+	if !l.inCell() || !r.asked.Before(a.Arrived) {
 		return false
 	}
 	if !r.asking {
@@ -57,7 +51,7 @@ func (l *loop) awaitsReservations(a admission) bool {
 
 // reserved returns the free cards and instances that reservations need while the job may run.
 func (l *loop) reserved(a admission) (uuids []string) {
-	if !l.mayCrossReservation(a) {
+	if !l.inCell() {
 		return nil
 	}
 	runTime := sge.Shorter(cmp.Or(sge.RunTime(a.Job.Resources), l.reservations.defaultDuration), l.reservations.runTimes[a.task.Queue()])

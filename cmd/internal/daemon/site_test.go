@@ -219,6 +219,12 @@ func TestReservationKeepsItsCards(t *testing.T) {
 		require.Equal(t, c.gets, devices, "%s: %v", name, err)
 	}
 
+	alike := toldNode(t, sge.HostPolicy{}, "t4", "t4")
+	reserve(alike, "1", "gpu_per_slot=1", 0)
+	alike.mustStart(1, "gpu=1")
+	_, err := alike.start(2, "gpu=1")
+	require.Error(t, err, "the other card is reserved under another name")
+
 	n := toldNode(t, sge.HostPolicy{}, "a100", "a100", "a100", "t4")
 	reserve(n, "1", "gpu=2,gpu.a100=2", 0)
 	reserve(n, "2", "gpu=1,gpu.a100=1", 2*time.Hour)

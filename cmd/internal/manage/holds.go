@@ -9,9 +9,9 @@ import (
 
 // followHolds returns the GPU jobs that were held at the last pass and are no longer. Grid Engine keeps no trace of that, and the report counts a wait from then.
 func followHolds(c *cell, next *Pass) (releases []records.Release) {
-	held := map[string]bool{}
+	held, inLine := map[string]bool{}, c.waitingTasks()
 	for _, job := range c.jobs.Waiting {
-		if c.gpuJobs[job.Number] && strings.Contains(job.State, "h") && !held[job.Number] {
+		if c.gpuJobs[job.Number] && strings.Contains(job.State, "h") && inLine[job.Number] == 0 && !held[job.Number] {
 			held[job.Number], next.Held = true, append(next.Held, job.Number)
 		}
 	}

@@ -24,4 +24,7 @@ func TestEndOfAHoldIsNotedOnce(t *testing.T) {
 	require.Empty(t, pass("hqw", "hqw", "hqw"))
 	require.Equal(t, []records.Release{{Version: records.Version, Job: "2", Time: noon.Add(time.Minute)}}, pass("hqw", "qw", "qw"))
 	require.Empty(t, pass("hqw", "qw", "qw"))
+
+	c.jobs.Waiting = append(c.jobs.Waiting, sge.Job{Number: "2", State: "hqw", Tasks: "3"})
+	require.Equal(t, []string{"1"}, newPlan(c).next.Held, "an array with a task in line is not held")
 }

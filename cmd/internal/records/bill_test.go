@@ -66,6 +66,9 @@ func TestMonthIsTheLocalOneAcrossAChangeOfClocks(t *testing.T) {
 	}{{"Europe/Berlin", "2026-03", 743e6}, {"Europe/Berlin", "2026-10", 745e6}, {"America/Asuncion", "2023-09", 720e6}, {"America/Asuncion", "2023-10", 743e6}} {
 		since, err := ParseMonth(c.month, time.Now().In(zone(t, c.zone)))
 		require.NoError(t, err)
+		first, err := ParseTime(c.month+"-01", since)
+		require.NoError(t, err)
+		require.Equal(t, since, first)
 		totals, err := f.Totals(Query{Since: since, Until: NextMonth(since), By: []Key{ByUser}})
 		require.NoError(t, err)
 		require.Equal(t, c.hours, totals.Total.GPUHours, c)
@@ -102,15 +105,18 @@ func TestGaps(t *testing.T) {
 	now := april.Add(time.Minute)
 	for host, last := range map[string]time.Time{
 		"complete": april, "just now": april.Add(-time.Minute), "stuck": april.Add(-time.Minute), "stopped": march.Add(time.Hour), "retired": march.Add(-time.Hour), "down": march.Add(-time.Hour),
+		"unasked": march.Add(-time.Hour),
 	} {
 		rig.Append(t, f.Path+"/"+host+"/"+DeliveredFile, string(Encode(Delivered{Version, last, last.Add(10 * time.Minute)})))
 	}
 	rig.Append(t, f.Path+"/older/"+RunningFile, string(Encode(record("1.1", "a", march, time.Hour))))
+	rig.Append(t, f.Path+"/packed/2026-03.jsonl.gz", "")
+	rig.Append(t, f.Path+"/unasked/2026-03.jsonl", "")
 	gaps, err := f.Gaps(march, april, now, []Sender{{"complete", "is down now"}, {"stuck", "cannot write"}, {Host: "down"}, {Host: "never"}})
 	require.NoError(t, err)
 	var found []string
 	for _, gap := range gaps {
 		found = append(found, gap.Host+" "+gap.State)
 	}
-	require.Equal(t, []string{"down late", "never missing", "older late", "stopped late", "stuck late"}, found)
+	require.Equal(t, []string{"down late", "never missing", "older late", "packed missing", "stopped late", "stuck late", "unasked late"}, found)
 }

@@ -3,8 +3,10 @@ package records
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/segmentio/encoding/json"
@@ -53,12 +55,15 @@ func (f *Folder) Gaps(since, until, now time.Time, senders []Sender) ([]Gap, err
 			senders = slices.Delete(senders, at, at+1)
 		}
 		last, readErr := f.delivered(dir)
+		months, packed := monthsFrom(dir, since, until)
 		switch err = cmp.Or(err, readErr); {
+		case packed != "":
+			gaps = append(gaps, Gap{host, Missing, packed + " is not read: unpack it"})
 		case !last.Time.Before(until), !since.Before(now):
 		case last.Time.IsZero() && trouble != "":
 			gaps = append(gaps, Gap{host, Late, trouble})
 		case last.Time.IsZero(), trouble == "" && now.Before(last.Next):
-		case at < 0 && last.Time.Before(since) && !f.hasRunning(dir): // it was retired before
+		case at < 0 && last.Time.Before(since) && !months && !f.hasRunning(dir): // it was retired before
 		default:
 			gaps = append(gaps, Gap{host, Late, fmt.Sprintf("they are complete only up to %s, and %s", stamp(last.Time), cmp.Or(trouble, "nothing has come since"))})
 		}
@@ -71,6 +76,22 @@ func (f *Folder) Gaps(since, until, now time.Time, senders []Sender) ([]Gap, err
 	}
 	slices.SortFunc(gaps, func(a, b Gap) int { return cmp.Compare(a.Host, b.Host) })
 	return gaps, err
+}
+
+// monthsFrom reports whether a host has a file of jobs for a period, and names one that has been compressed in its place.
+func monthsFrom(dir string, since, until time.Time) (has bool, packed string) {
+	entries, _ := os.ReadDir(dir) // which fails where the records are read too
+	for _, entry := range entries {
+		name := monthFile.FindStringSubmatch(entry.Name())
+		if name == nil || name[1] < since.UTC().Format(monthLayout) || name[1] > until.UTC().Format(monthLayout) {
+			continue
+		}
+		has = has || name[2] == JobsSuffix
+		if slices.Contains([]string{".gz", ".xz", ".bz2", ".zst"}, strings.TrimPrefix(name[2], JobsSuffix)) {
+			packed = entry.Name()
+		}
+	}
+	return has, packed
 }
 
 // delivered goes by the running jobs' figures for a host that gives no word.

@@ -75,6 +75,9 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	for _, full := range []string{strings.Replace(text, " ", "T", 1), now.Format(time.DateOnly) + "T" + text} {
 		for _, layout := range timeLayouts {
 			if t, err := time.ParseInLocation(layout, strings.ToUpper(full), now.Location()); err == nil {
+				if day, _ := time.Parse(layout, full); len(layout) <= len(time.DateOnly) {
+					t = dayStart(day.Year(), day.Month(), day.Day(), now.Location())
+				}
 				return t, nil
 			}
 		}

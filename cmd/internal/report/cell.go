@@ -1,6 +1,7 @@
 package report
 
 import (
+	"regexp"
 	"slices"
 
 	"gpusensor/cmd/internal/records"
@@ -11,6 +12,8 @@ import (
 
 // jobsPerCall keeps qstat's output within bounds, which has each job's environment.
 const jobsPerCall = 200
+
+var firstTask = regexp.MustCompile(`^1\b`)
 
 // Cell is what the records do not tell. Its zero value is that of a cell that cannot be asked.
 type Cell struct {
@@ -53,8 +56,10 @@ func ReadCell(ge *sge.Cell, gpus *why.Cell) (Cell, error) {
 		}
 	}
 	jobs := slices.DeleteFunc(gpus.Jobs().InLine(), func(job sge.Job) bool { return !gpus.AsksForGPUs(job) })
+	begun := map[string]bool{}
 	for i, models := range gpus.Models(jobs) {
 		c.Waiting = append(c.Waiting, Waiting{Number: jobs[i].Number, Tasks: jobs[i].CountTasks(), Models: models})
+		begun[jobs[i].Number] = !firstTask.MatchString(jobs[i].Tasks)
 	}
 	for some := range slices.Chunk(c.Waiting, jobsPerCall) {
 		var numbers []string
@@ -71,6 +76,7 @@ func ReadCell(ge *sge.Cell, gpus *why.Cell) (Cell, error) {
 			}
 		}
 	}
+	c.Waiting = slices.DeleteFunc(c.Waiting, func(job Waiting) bool { return job.Throttled && begun[job.Number] })
 	return c, nil
 }
 

@@ -28,30 +28,44 @@ type Fit struct {
 	// SliceBytes is the slice that would have done, and Smaller the smallest model. One of them may be missing.
 	SliceBytes uint64 `json:"slice_bytes,omitempty"`
 	Smaller    string `json:"smaller_model,omitempty"`
+
+	number uint64
 }
 
 // size is a kind of job. Which kinds fit a smaller model is known only once all models are.
 type size struct{ card, enough uint64 }
 
-type fitting map[size]*Fits
+type fitting struct {
+	kinds map[size]*Fits
+	runs  []run
+}
+
+// run is one record. A job with several had cards on several hosts, or was requeued, and is not judged.
+type run struct {
+	job   uint64
+	kind  *Fits // nil unless it had one whole card
+	hours float64
+}
 
 func (f *fitting) add(r *records.Record, part float64) {
 	u := &r.GPUs[0]
-	if part == 0 || r.Running || len(r.GPUs) != 1 || u.Slice || !u.Tells() {
+	number, _ := r.Number()
+	if part == 0 {
 		return
 	}
-	if *f == nil {
-		*f = fitting{}
+	if r.Running || len(r.GPUs) != 1 || u.Slice || !u.Tells() {
+		f.runs = append(f.runs, run{job: number})
+		return
 	}
 	key, hours := size{*u.MemoryBytes, u.Enough()}, u.GPUSeconds*part/3600
-	if (*f)[key] == nil {
-		(*f)[key] = new(Fits)
+	if f.kinds[key] == nil {
+		f.kinds[key] = new(Fits)
 	}
-	kind := (*f)[key]
-	kind.Jobs, kind.GPUHours = kind.Jobs+1, kind.GPUHours+hours
+	kind := f.kinds[key]
+	f.runs = append(f.runs, run{number, kind, hours})
 	if len(kind.Largest) < listed || hours > kind.Largest[listed-1].GPUHours {
 		kind.keep(Fit{
-			Job: r.Job, Name: format.Printable(r.Name), User: format.Printable(r.Owner), Model: format.Printable(u.Model),
+			number: number, Job: r.Job, Name: format.Printable(r.Name), User: format.Printable(r.Owner), Model: format.Printable(u.Model),
 			GPUHours: records.Round(hours, 4), PeakBytes: *u.PeakBytes, MemoryBytes: *u.MemoryBytes,
 		})
 	}
@@ -63,10 +77,20 @@ func (f *Fits) keep(fit Fit) {
 	f.Largest = f.Largest[:min(len(f.Largest), listed)]
 }
 
-func (f fitting) conclude(models map[string]*model) Fits {
+func (f *fitting) conclude(models map[string]*model) Fits {
+	slices.SortFunc(f.runs, func(a, b run) int { return cmp.Compare(a.job, b.job) })
+	for i, r := range f.runs {
+		switch {
+		case r.kind == nil:
+		case i > 0 && f.runs[i-1].job == r.job, i+1 < len(f.runs) && f.runs[i+1].job == r.job:
+			r.kind.Largest = slices.DeleteFunc(r.kind.Largest, func(fit Fit) bool { return fit.number == r.job })
+		default:
+			r.kind.Jobs, r.kind.GPUHours = r.kind.Jobs+1, r.kind.GPUHours+r.hours
+		}
+	}
 	all, names := Fits{Largest: []Fit{}}, slices.Sorted(maps.Keys(models))
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(models[a].memory, models[b].memory) })
-	for key, kind := range f {
+	for key, kind := range f.kinds {
 		var slice uint64
 		if key.enough <= key.card/2 {
 			slice = key.enough

@@ -11,7 +11,7 @@ import (
 // outage is a stretch in which a card was failed or drained.
 type outage struct {
 	from, to time.Time
-	change   records.Change
+	event    records.Event // that began it
 	model    string
 	open     bool    // no event has ended it
 	held     float64 // the seconds of it that count for jobs
@@ -40,7 +40,7 @@ func outages(events []records.Event, until time.Time) map[slot][]outage {
 		for slices.ContainsFunc(all[place], func(o outage) bool { return o.open }) {
 			place.index++
 		}
-		current[key], all[place] = place, append(all[place], outage{from: e.Time, to: until, change: e.Change, model: models[key], open: true})
+		current[key], all[place] = place, append(all[place], outage{from: e.Time, to: until, event: e, model: models[key], open: true})
 	}
 	return all
 }
@@ -54,7 +54,7 @@ func (g *gathering) addOutages(cell Cell) {
 				continue
 			}
 			m := g.model(o.model)
-			if m.slots[place] = true; o.change == records.Failed {
+			if m.slots[place] = true; o.event.Change == records.Failed {
 				m.failed += max(seconds-o.held, 0)
 			} else {
 				m.drained += max(seconds-o.held, 0)
@@ -77,18 +77,24 @@ func failing(events []records.Event, outages map[slot][]outage, period steps) []
 	cards := []Flaky{}
 	for _, r := range records.Repeaters(events) {
 		card := Flaky{Repeater: r}
+		itsFailure := func(e records.Event) bool {
+			return e.Change == records.Failed && !e.DriverDown && e.UUID == r.UUID && (r.UUID != "" || e.Host == r.Host && e.Index == r.Index)
+		}
 		for _, e := range events {
-			if e.Change == records.Failed && !e.DriverDown && e.Host == r.Host && e.Index == r.Index {
+			if itsFailure(e) {
 				card.Model, card.Last, card.Reason = e.Model, e.Time, e.Reason
 			}
 		}
-		for _, o := range outages[slot{r.Host, r.Index}] {
-			if o.change == records.Failed {
-				card.Hours += period.within(o.from, o.to) / 3600
+		for _, stretches := range outages {
+			for _, o := range stretches {
+				if itsFailure(o.event) {
+					card.Hours += period.within(o.from, o.to) / 3600
+				}
 			}
 		}
-		if card.Hours = records.Round(card.Hours, 2); len(cards) < listed {
-			cards = append(cards, card)
+		card.Hours = records.Round(card.Hours, 2)
+		if cards = append(cards, card); len(cards) == listed {
+			break
 		}
 	}
 	return cards

@@ -99,8 +99,9 @@ func (g *gathering) model(name string) *model {
 
 // Make reads the records of a period.
 func Make(folder *records.Folder, cell Cell, since, until, now time.Time) (Report, error) {
+	since = later(since, time.Unix(0, 0)) // a Duration holds only 292 years
 	until = later(since, earlier(until, now))
-	g := &gathering{steps: newSteps(since, until), models: map[string]*model{}, users: map[string]*User{}}
+	g := &gathering{steps: newSteps(since, until), models: map[string]*model{}, users: map[string]*User{}, fits: fitting{kinds: map[size]*Fits{}}}
 	history, err := folder.History("", time.Time{})
 	if err != nil {
 		return Report{}, err

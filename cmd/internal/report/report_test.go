@@ -134,6 +134,11 @@ func TestJobsThatWouldHaveFitted(t *testing.T) {
 		r.GPUs[0].PeakBytes, r.Name, r.Owner = new(peak*gib), `<script>alert(1)</script>`, `"><img src=x>`
 		s.add(r)
 	}
+	for _, host := range []string{"n1", "n2"} {
+		parallel := job("7.1", 0, 0, 20, 90)
+		parallel.Host, parallel.GPUs[0].PeakBytes = host, new(uint64(gib))
+		s.add(parallel)
+	}
 	s.cell.Cards = []Card{{"n2", "t4", 15 * gib}, {"n3", "l40s", 45 * gib}}
 	fits := s.report().Fits
 	require.Equal(t, 2, fits.Jobs)
@@ -143,6 +148,26 @@ func TestJobsThatWouldHaveFitted(t *testing.T) {
 	require.NotRegexp(t, `<script|<img|Zgotmpl`, s.page())
 }
 
+func TestRequeuedJobWaitsAgain(t *testing.T) {
+	s := newSite(t)
+	s.add(job("1.1", 0, 0, 0, 1), job("1.1", 0, 1, 50, 60))
+	require.Equal(t, new(49*3600.0), s.report().Models[0].Max)
+}
+
+func TestFailuresStayWithTheirCard(t *testing.T) {
+	s := newSite(t)
+	for _, f := range []struct {
+		host, uuid string
+		from, to   float64
+	}{{"n2", "A", 0, 7}, {"n1", "A", 10, 11}, {"n1", "B", 20, 44}} {
+		for at, change := range map[float64]records.Change{f.from: records.Failed, f.to: records.Back} {
+			e := records.Event{Version: records.Version, Time: hour(at), Host: f.host, UUID: f.uuid, BusID: "a", Change: change, Reason: f.uuid}
+			rig.Append(t, s.folder.Path+"/"+f.host+"/"+records.MonthFile(e.Time, records.EventsSuffix), string(records.Encode(e)))
+		}
+	}
+	require.Equal(t, []Flaky{{Repeater: records.Repeater{UUID: "A", Host: "n1", Failures: 2}, Hours: 8, Last: hour(10), Reason: "A"}}, s.report().Failing)
+}
+
 func TestEmptyPeriodSaysSo(t *testing.T) {
 	s := newSite(t)
 	s.cell = Cell{Read: true, Cards: []Card{{"n1", "t4", 0}}, Gaps: []records.Gap{{Host: "n1", State: records.Missing}}}
@@ -150,4 +175,9 @@ func TestEmptyPeriodSaysSo(t *testing.T) {
 	future, err := Make(&s.folder, s.cell, hour(200), hour(300), hour(100))
 	require.NoError(t, err)
 	require.True(t, future.Empty())
+	rig.Append(t, s.folder.Path+"/n1/2026-03.jsonl", `{"version":2}`+"\n")
+	require.Contains(t, s.page(), "were skipped")
+	long, err := Make(&s.folder, s.cell, march.AddDate(-400, 0, 0), hour(300), hour(100))
+	require.NoError(t, err)
+	require.Equal(t, 0.0, long.Models[0].WaitingCourse[len(long.Models[0].Course)-1])
 }

@@ -69,12 +69,12 @@ func (g *gathering) addWaiting(jobs []Waiting, now time.Time) (unserved int) {
 	return unserved
 }
 
-// summarize counts a job once, though it has a record for each host and each attempt, and fills in the model's line.
+// summarize counts a wait once, though its job has a record for each host, and fills in the model's line.
 func (g *gathering) summarize(m *model) (w Waits) {
 	slices.SortFunc(m.waits, func(a, b wait) int {
 		return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.began, b.began), cmp.Compare(a.seconds, b.seconds))
 	})
-	waits := slices.CompactFunc(m.waits, func(a, b wait) bool { return a.job == b.job && a.job != 0 })
+	waits := slices.CompactFunc(m.waits, func(a, b wait) bool { return a.job == b.job && a.began == b.began && a.job != 0 })
 	if w.Counted = len(waits); w.Counted == 0 {
 		return w
 	}

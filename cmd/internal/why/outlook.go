@@ -72,7 +72,7 @@ func (c *Cell) lineFor(job sge.Job, a ask, queues map[*host][]sge.Queue) (l line
 
 // Models returns those of the cards that could serve each of some waiting jobs.
 func (c *Cell) Models(jobs []sge.Job) (models [][]string) {
-	byCards, byKind := map[string]map[*host][]int{}, map[string][]string{}
+	byCards, byKind, unread := map[string]map[*host][]int{}, map[string][]string{}, map[string][]string{}
 	for _, job := range jobs {
 		a, kind := c.newAsk(job), RequestKey(job)
 		if byCards[a.key()] == nil {
@@ -82,6 +82,13 @@ func (c *Cell) Models(jobs []sge.Job) (models [][]string) {
 					byCards[a.key()][h] = indices
 				}
 			}
+			if len(byCards[a.key()]) == 0 {
+				unread[a.key()] = c.unreadModels(job)
+			}
+		}
+		if len(byCards[a.key()]) == 0 {
+			models = append(models, unread[a.key()])
+			continue
 		}
 		if len(byKind) >= mostModelKinds && byKind[kind] == nil {
 			kind, job = a.key(), sge.Job{}
@@ -90,6 +97,20 @@ func (c *Cell) Models(jobs []sge.Job) (models [][]string) {
 			byKind[kind] = c.modelsAmong(job, a, byCards[a.key()])
 		}
 		models = append(models, byKind[kind])
+	}
+	return models
+}
+
+// unreadModels returns those that a job waits for on hosts that are down, or whose cards are all lost.
+func (c *Cell) unreadModels(job sge.Job) (models []string) {
+	v, _ := c.Judge(job) // without an answer, no model can serve it
+	named := slices.IndexFunc(v.ask.Resources, func(r sge.Resource) bool { return c.modelOf(r) != "" })
+	for _, h := range v.unsure {
+		for _, card := range h.Cards {
+			if card.Model != "" && !slices.Contains(models, card.Model) && (named < 0 || card.Model == c.modelOf(v.ask.Resources[named])) {
+				models = append(models, card.Model)
+			}
+		}
 	}
 	return models
 }
