@@ -8,10 +8,9 @@ sleep 60 &
 stranger=$!
 timeout 60 sh -c "echo \$\$ >'$dir/job.pid'; exec sleep 60" &
 shepherd=$!
-trap 'kill $stranger $shepherd; rm -rf "$dir"' EXIT
+trap 'kill $stranger $shepherd 2>/dev/null || :; rm -rf "$dir"' EXIT
 "$here/simulate.sh" "$here/../testdata/hosts/mixed" "$dir"
 cd "$dir"
-printf '%s\n' "gpu 3 compute=$stranger:30000" "gpu 1 compute=$(<job.pid):6144 util=95 period_ms=2500 duty=60 busy_watts=90" >>host
 printf '%s\n' 'interval = "250ms"' 'idle_after = "2s"' "records_dir = \"$dir/records\"" >>gpusensor.toml
 export GPUSENSOR_CONFIG=$dir/gpusensor.toml HOST=node1
 
@@ -20,28 +19,37 @@ run() {
 	"$binary" "$@"
 }
 
-# in_cell runs a command with a stand-in for qhost, which repeats the sensor's report.
+# in_cell runs a command with stand-ins for the scheduler's, of which qhost repeats the sensor's report.
 in_cell() {
-	mkdir -p sge/default/common bin
+	mkdir -p sge/default/common sge/bin
 	touch sge/default/common/act_qmaster
-	printf '#!/bin/sh\ncat qhost.xml\n' >bin/qhost
-	chmod +x bin/qhost
+	printf '#!/bin/sh\ncat qhost.xml\n' >sge/bin/qhost
+	printf '#!/bin/sh\n"%s" complexes\n' "$binary" >sge/bin/qconf
+	printf '#!/bin/sh\necho "<none/>"\n' | tee sge/bin/qstat >sge/bin/qrstat
+	chmod 755 sge/bin/*
 	{
 		echo '<qhost><host name="node1">'
 		sed -En 's|^node1:([^:]*):(.*)|<resourcevalue name="\1" dominance="hl">\2</resourcevalue>|p' report
 		echo '<queue name="all.q"><queuevalue name="slots">8</queuevalue></queue></host></qhost>'
 	} >qhost.xml
-	SGE_ROOT=$dir/sge PATH=$dir/bin:$PATH "$@"
+	SGE_ROOT=$dir/sge PATH=$dir/sge/bin:$PATH "$@"
 }
 
 echo "All of this is SIMULATED: the cards, the scheduler, and a job that holds two cards for 6 s and works on one."
+printf '\nexecd sends a newline, and the sensor answers:\n\n$ echo | gpusensor\n'
+echo | "$binary" | sed '/:gpu_kept_for:/,/^end$/c...\nend'
+printf '\nOne line in qconf -mconf makes it a load sensor:\n\nload_sensor  /usr/local/bin/gpusensor\n'
+printf '\nFrom cron, which mails whatever it prints:\n'
+run check
+printf '\nBy hand, once a job and a stranger have begun:\n'
+printf '%s\n' "gpu 3 compute=$stranger:30000" "gpu 1 compute=$(<job.pid):6144 util=95 period_ms=2500 duty=60 busy_watts=90" >>host
 mkdir -p records/node2 active_jobs/4711.1
 printf '%s\n' job_owner=user1 job_name=train.sh acct_project=vision add_grp_id=0 >active_jobs/4711.1/config
 echo $shepherd >active_jobs/4711.1/pid
 cards=$("$binary" show --format csv --no-header | cut -d, -f6 | sed -n '1,2s/.*/"&"/p' | paste -sd,)
-echo "{\"version\": 1, \"data\": {\"devices\": [$cards]}}" >active_jobs/4711.1/gpusensor.grant
+echo "{\"version\": 1, \"data\": {\"devices\": [$cards], \"shepherd\": {\"pid\": $shepherd}}}" >active_jobs/4711.1/gpusensor.grant
 chmod -R go-w .
-{ sleep 3; echo; sleep 3; rm -r active_jobs/4711.1; sleep 1; } | timeout 30 "$binary" >report &
+{ sleep 3; echo; sleep 3; kill $shepherd; rm -r active_jobs/4711.1; sleep 1; } | timeout 30 "$binary" >report &
 sleep 4
 run show
 in_cell run cluster

@@ -17,3 +17,4 @@ install -m 755 scripts/verify-gpu "$share/gpusensor"
 install -D -m 644 -t "$share/gpusensor/verify" scripts/verify/*.py
 install -D -m 644 -t "$share/doc/gpusensor" LICENSE README.md
 install -D -m 644 -t "$share/doc/gpusensor/docs" docs/*.{md,png}
+install -D -m 644 -t "$share/doc/gpusensor/docs/reference" docs/reference/*.md

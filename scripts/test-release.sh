@@ -40,6 +40,7 @@ done
 git -c safe.directory='*' clone -q "file://$root" clone
 timeout 600 make -s -C clone install PREFIX=/opt/gs DESTDIR="$work/staged"
 reports staged/opt/gs/bin/gpusensor | expect 'make install from a clone' 2 '^node1:gpu.h100:8$'
+(unset GPUSENSOR_CONFIG; timeout 600 make -s -C clone demo) | expect 'make demo' 4 '^begin$|^GPU OK|job 4711.1 of user1, idle|^card 0 was never used$'
 GOBIN=$work/gobin timeout 600 go install -C clone ./cmd/gpusensor
 reports gobin/gpusensor | expect 'go install from a clone' 2 '^node1:gpu.h100:8$'
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -68,7 +67,7 @@ func TestSwitchesNeedTheirManagerAndFailAllCards(t *testing.T) {
 
 func TestManualsResetEndsWithTheCardInService(t *testing.T) {
 	t.Parallel()
-	recipe := regexp.MustCompile("(?s)```sh\n(gpusensor pause.*?)```").FindStringSubmatch(rig.Read(rig.Root + "/docs/maintenance.md"))[1]
+	recipe := rig.Documented(t, "runbooks.md", "nvidia-smi -r")
 	h := rig.NewHost(t, "h100x8", quick, `exclude = ["0000:1a:00.0"]`).Schedule()
 	s := h.Start()
 	s.Await("gpu:7")

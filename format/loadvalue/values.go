@@ -103,7 +103,7 @@ var values = []value{
 	},
 	{
 		name: ShareName, kind: memory, relop: "<=", consumable: true, always: true, offer: shareTotal,
-		unit: "bytes", meaning: "The memory of all MIG instances and, with `share`, of all cards; 0 while no slice can be had. The [quota](assignment.md#one-book) holds each job to what fits.",
+		unit: "bytes", meaning: "The memory of all MIG instances and, with `share`, of all cards; 0 while no slice can be had. The [quota](../policies.md#quotas) holds each job to what fits.",
 	},
 	{
 		name: "gpu_total", kind: integer, relop: "<=", always: true, host: cardCount, fixed: cardCount,
@@ -126,7 +126,7 @@ var values = []value{
 	},
 	{
 		name: "gpu_idle", kind: integer, relop: ">=", fixed: zero, host: func(s *sensor.Snapshot) string { return render.Whole(render.IdleCards(s)) },
-		unit: "cards", meaning: "Cards on which every job has been [idle](usage.md#idle-cards) for `idle_after`.",
+		unit: "cards", meaning: "Cards on which every job has been [idle](records.md#idle-cards) for `idle_after`.",
 	},
 	{
 		name: "gpu_status", kind: restring, relop: "==", always: true,
@@ -194,7 +194,7 @@ var values = []value{
 	},
 	{
 		name: KeptName, kind: restring, relop: "==", host: func(s *sensor.Snapshot) string { return cmp.Or(render.Word(s.Offer.KeptFor), None) },
-		meaning: "The job for which the host [lets its cards run empty](manage.md#large-jobs), or `none`.",
+		meaning: "The job for which the host [lets its cards run empty](../policies.md#reservations), or `none`.",
 	},
 	{
 		name: CapacityName, kind: restring, relop: "==", unknown: None,
@@ -206,13 +206,13 @@ var values = []value{
 	},
 	{
 		name: DrainName, kind: "STRING", relop: "==",
-		meaning: "Never reported, and not requestable. [`drain --host`](maintenance.md#from-the-master) keeps its orders in it.",
+		meaning: "Never reported, and not requestable. [`drain --host`](../runbooks.md#take-a-card-out-of-service) keeps its orders in it.",
 	},
 	{
 		name: LockName, kind: "STRING", relop: "==",
 		meaning: "Likewise. The host `global` has it for the moment in which an order is stored.",
 	},
-	{name: KeepName, kind: "STRING", relop: "==", meaning: "Likewise. In it [`manage`](manage.md#large-jobs) tells a host to keep its cards."},
+	{name: KeepName, kind: "STRING", relop: "==", meaning: "Likewise. In it [`manage`](../policies.md#reservations) tells a host to keep its cards."},
 
 	{name: "gpu.N.model", kind: restring, relop: "==", card: func(c *sensor.Card) string { return c.Model }, meaning: "The card's model."},
 	{name: "gpu.N.uuid", kind: restring, relop: "==", card: func(c *sensor.Card) string { return render.Word(c.UUID) }, meaning: "Its UUID."},

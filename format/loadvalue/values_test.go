@@ -19,7 +19,7 @@ func TestCUDAVersionComparesAsANumber(t *testing.T) {
 }
 
 func TestReferencePageMatchesTheTable(t *testing.T) {
-	const path = "../../docs/load-values.md"
+	const path = "../../docs/reference/load-values.md"
 	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	page := string(data)

@@ -99,13 +99,11 @@ func TestDocumentedMoveFromAHandMadeProlog(t *testing.T) {
 	rig.Write(t, prolog, "#!/bin/sh\necho CUDA_VISIBLE_DEVICES=7 >>$SGE_JOB_SPOOL_DIR/environment\n", 0o755)
 	c.addComplex("ngpus ngpus INT <= YES JOB 0 0")
 	c.shell("qconf -mattr exechost complex_values ngpus=2 node1 node2; qconf -mattr queue prolog sgeadmin@" + prolog + " all.q")
-	c.configure(rig.Documented(t, "migrating.md", "consumable"), `visible_devices = "index"`)
+	c.configure(rig.Documented(t, "setup.md", "consumable"), `visible_devices = "index"`)
 	c.setup()
 	require.Equal(t, "7", c.devicesFor("-l", "ngpus=1"))
 
-	c.shell(rig.Documented(t, "migrating.md", "qmod -d"))
-	steps, _, _ := strings.Cut(rig.Documented(t, "migrating.md", "prolog NONE"), "qrsh")
-	c.shell(strings.ReplaceAll(steps, "gpusensor", rig.Binary))
+	c.shell(strings.ReplaceAll(rig.Documented(t, "setup.md", "prolog NONE"), "gpusensor", rig.Binary))
 	require.Equal(t, []string{"0", "7"}, []string{c.devicesFor("-l", "ngpus=1,h=node1"), c.devicesFor("-l", "ngpus=1,h=node2")})
 	require.Contains(t, c.setup("--assign"), "node2.cell.test: assignment stays off, since the prolog sgeadmin@"+prolog)
 }

@@ -121,7 +121,7 @@ func TestSite(t *testing.T) {
 	})
 	step("logins are adopted", func(m machine) {
 		require.Equal(m.t, "opens 2 3.\n", m.user("opens"))
-		m.root(rig.Documented(m.t, "assignment.md", "pam_exec"))
+		m.root(rig.Documented(m.t, "setup.md", "pam_exec"))
 		require.Equal(m.t, "opens.\n", m.user("opens"))
 		require.Equal(m.t, "opens.\n", m.user("systemd-run --user --quiet -p Type=oneshot -p StandardOutput=file:$HOME/unit /usr/local/bin/opens; cat unit"))
 		require.Equal(m.t, "opens 2 3.\n", m.root("ssh -i /home/user1/.ssh/id_ed25519 -o BatchMode=yes root@node1 opens 2>/dev/null || { cat /home/user1/.ssh/id_ed25519.pub >>.ssh/authorized_keys; ssh -i /home/user1/.ssh/id_ed25519 root@node1 opens; }"))
