@@ -179,5 +179,5 @@ func TestEmptyPeriodSaysSo(t *testing.T) {
 	require.Contains(t, s.page(), "were skipped")
 	long, err := Make(&s.folder, s.cell, march.AddDate(-400, 0, 0), hour(300), hour(100))
 	require.NoError(t, err)
-	require.Equal(t, 0.0, long.Models[0].WaitingCourse[len(long.Models[0].Course)-1])
+	require.Zero(t, long.Models[0].WaitingCourse[len(long.Models[0].Course)-1])
 }

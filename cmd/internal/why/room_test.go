@@ -47,7 +47,7 @@ func TestRoomThatJobsWouldLeave(t *testing.T) {
 	require.Equal(t, []bool{false, true}, []bool{fits("gpu_mig.1g.10gb=2", nil, 4), fits("gpu_mig.1g.10gb=2", nil, 5)})
 	require.False(t, fits("gpu=1", rooms("gpu=1"), 1), "another has been promised that card")
 	require.False(t, fits("gpu_mig.1g.10gb=1", rooms("gpu_mig.1g.10gb=1")))
-	require.Equal(t, 0.25, rooms("gpu=1")[0].Holds(c.Jobs().Running[1]))
+	require.InDelta(t, 0.25, rooms("gpu=1")[0].Holds(c.Jobs().Running[1]), 1e-9)
 
 	running = strings.Replace(running, ">1</JB_job_number>", ">9</JB_job_number>", 1)
 	read()
