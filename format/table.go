@@ -104,7 +104,7 @@ func (t *table) heading() {
 	}
 	offer := "the scheduler is offered " + t.Options.Counts(&s.Offer)
 	if s.Offer.ShareBytes > 0 {
-		offer += " gpu_share=" + gibibytes(s.Offer.ShareBytes) + "G"
+		offer += ", and slices of up to " + gibibytes(s.Offer.ShareBytes) + " GiB"
 	}
 	if s.Offer.KeptFor != "" {
 		offer += " (the cards are kept for job " + s.Offer.KeptFor + ")"

@@ -2,7 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 
@@ -40,6 +42,9 @@ It fails outside a job that has been through assignment.`,
 	return cmd
 }
 
+// statusNotFound is a shell's for a command that it cannot run.
+const statusNotFound = 127
+
 func run(args, variables []string) error {
 	for _, name := range shepherd.ShareNames() {
 		_ = os.Unsetenv(name) // which fails for no name of ours
@@ -48,6 +53,13 @@ func run(args, variables []string) error {
 		name, value, _ := strings.Cut(variable, "=")
 		_ = os.Setenv(name, value)
 	}
-	// env finds and starts it as a launcher would, also a script with no #! line.
-	return syscall.Exec("/usr/bin/env", append([]string{"env", "--"}, args...), os.Environ())
+	path, err := exec.LookPath(args[0])
+	if err != nil && !errors.Is(err, exec.ErrDot) { // the user's PATH may well have that
+		warn(err.Error())
+		return exitStatus(statusNotFound)
+	}
+	if err = syscall.Exec(path, args, os.Environ()); errors.Is(err, syscall.ENOEXEC) { // a script with no #! line
+		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, args[1:]...), os.Environ())
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

@@ -17,9 +17,9 @@ func (a *app) manageCommand() *cobra.Command {
 	layout := "table"
 	cmd := &cobra.Command{
 		Use:   "manage",
-		Short: "Look after fair share, guests, idle cards and new hardware",
+		Short: "Look after large jobs, fair share, guests, idle and new cards",
 		Long: `Manage prints what one pass would do, and why. It changes nothing without --apply, which takes a manager on an
-admin host. Setup --assign has cron run it every minute. Whatever it holds back lapses by itself if the passes stop.`,
+admin host. Setup has cron run it every minute if the cell assigns or a duty is on. Whatever it holds back lapses by itself if the passes stop.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			cell, err := sge.Open()

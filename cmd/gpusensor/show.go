@@ -31,14 +31,14 @@ func (a *app) showCommand() *cobra.Command {
 		Use:   "show",
 		Short: "Show this host's GPUs, and what the scheduler is told of them",
 		Long: `Show uses the running sensor's snapshot if there is one, and else takes a reading of its own.
-It prints its report, and exits 0, even when the driver is down.`,
+It exits 0 even when the driver is down.`,
 		Example: "  gpusensor show --watch 2s\n  gpusensor show --format prometheus --output textfiles/gpu.prom",
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return a.show(f) },
 	}
 	addChoice(cmd, &f.format, "format", "what to print", "table", "sge", "json", "csv", "prometheus")
 	cmd.Flags().Var(&f.watch, "watch", "repeat at this interval")
-	cmd.Flags().StringVar(&f.output, "output", "", "replace `FILE` with the report, in one step")
+	cmd.Flags().StringVar(&f.output, "output", "", "replace `FILE` with the output, in one step")
 	cmd.Flags().BoolVar(&f.noHeader, "no-header", false, "leave out the heading of the table or the CSV")
 	f.addFlags(cmd)
 	return cmd

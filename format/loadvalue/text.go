@@ -9,7 +9,7 @@ import (
 // maxValueLength fits execd's buffer, which has no bounds check.
 const maxValueLength = 999
 
-// sentence is word for text that keeps its blanks.
+// sentence is render.Word for text that keeps its blanks.
 func sentence(text string) string {
 	words := strings.Fields(text)
 	for i := range words {

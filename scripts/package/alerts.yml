@@ -27,10 +27,10 @@ groups:
         annotations: {summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} is in use by no job"}
 
       - alert: GPUXid
-        # A code's counter begins with its first event, which increase() alone would miss. The codes left out are a program's own.
+        # A code's counter begins with its first event, which increase() alone would miss. The codes left out say nothing of the card.
         expr: |
-          increase(gpusensor_gpu_xids_total{xid!~"13|31|43|45|68"}[15m]) > 0
-          or (gpusensor_gpu_xids_total{xid!~"13|31|43|45|68"} unless gpusensor_gpu_xids_total offset 15m) and on (instance) gpusensor_cards offset 15m
+          increase(gpusensor_gpu_xids_total{xid!~"8|11|13|25|31|32|43|45|68|69|80|106|107|154"}[15m]) > 0
+          or (gpusensor_gpu_xids_total{xid!~"8|11|13|25|31|32|43|45|68|69|80|106|107|154"} unless gpusensor_gpu_xids_total offset 15m) and on (instance) gpusensor_cards offset 15m
         labels: {severity: warning}
         annotations: {summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has raised Xid {{ $labels.xid }}"}
 

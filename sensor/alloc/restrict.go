@@ -73,7 +73,7 @@ func keep(s *sensor.Snapshot, o *sensor.Offer, job string, onOffer bool) {
 }
 
 func withdraw(o *sensor.Offer) {
-	o.Cards, o.Part, o.ShareBytes, o.ShareTotal, o.Narrowed = 0, 0, 0, 0, true
+	o.Cards, o.Part, o.ShareBytes, o.ShareTotal = 0, 0, 0, 0
 	for _, counts := range []map[string]int{o.ByModel, o.ByProfile} {
 		for name := range counts {
 			counts[name] = 0

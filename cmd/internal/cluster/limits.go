@@ -147,7 +147,7 @@ func (h *Host) blockReserved(cards []Card) {
 	aside := request.SetAside(s, wanted, alloc.Need{})
 	for i, c := range cards {
 		if known := h.hardware(c); known != nil && c.State == free && slices.Contains(aside, known.UUID) {
-			cards[i].State, cards[i].Reason = blocked, "kept for "+Describe(wanted[0].Reservation)
+			cards[i].State, cards[i].Reason = blocked, "reserved by "+Describe(request.Taking(s, wanted, []string{known.UUID}))
 		}
 	}
 }
@@ -166,7 +166,7 @@ func (h *Host) left(name string) (left float64, limit string) {
 		left, limit = unbooked, h.shortage(name, unbooked)
 	}
 	if reserved, by := h.ReservedOf(name, inForce); reserved > 0 {
-		left, limit = left-reserved, "kept for "+Describe(by)
+		left, limit = left-reserved, "reserved by "+Describe(by)
 	}
 	var best *sge.Queue
 	for i, q := range h.Queues {

@@ -33,8 +33,8 @@ func (d *doctor) checkInstallations() {
 		interactive := slices.ContainsFunc(h.Queues, func(q sge.Object) bool { return strings.Contains(q.Get("qtype"), "INTERACTIVE") })
 		return interactive && d.Site.HasShepherd(h) && h.Load.Get(loadvalue.LoginName) == loadvalue.None
 	}); len(bare) > 0 {
-		d.remarks = append(d.remarks, fmt.Sprintf("the login snippet is missing on %s, so a qlogin there may get no CUDA_VISIBLE_DEVICES and use another job's card; "+
-			"copy gpusensor.sh and gpusensor.csh from share/gpusensor to /etc/profile.d", plan.ListHosts(bare)))
+		d.remarks = append(d.remarks, fmt.Sprintf("the login script is missing on %s, so a qlogin there may get no CUDA_VISIBLE_DEVICES and use another job's card; "+
+			"copy gpusensor.sh and gpusensor.csh from share/gpusensor to /etc/profile.d (for Debian's csh, /etc/csh/login.d)", plan.ListHosts(bare)))
 	}
 }
 

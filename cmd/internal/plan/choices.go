@@ -19,7 +19,7 @@ const (
 
 // Choices are what setup remembers of its flags.
 type Choices struct {
-	// Assign is nil in a record of version 0.1.
+	// Assign is nil in an undo log of version 0.1.
 	Assign *bool `json:"assign,omitempty"`
 	// Unassigned names the hosts that have been left out of it.
 	Unassigned []string `json:"unassigned,omitempty"`

@@ -29,7 +29,7 @@ func (s *Site) RunsSensor(h *Host) bool {
 	return h.Status() != "" || slices.ContainsFunc(NameList(s.Parameter(h, "load_sensor")), s.isSensor)
 }
 
-// sitesOwn is site.parameter, but follows the global value where the host has its own only because of setup.
+// sitesOwn is Site.Parameter, but follows the global value where the host has its own only because of setup.
 func (p *Planner) sitesOwn(h *Host, key string) string {
 	at, s := ConfAt(h.Conf, key), p.Site
 	if slices.ContainsFunc(p.Log.Entries, func(e entry) bool { return e.Address == at && e.Before == "" && e.ours(s.Values) }) {
@@ -80,7 +80,7 @@ func (s *Site) withoutPrologHook(prolog string) string {
 	return user + "@" + strings.TrimSpace(command)
 }
 
-// unhook takes the launchers out of chosen values that the record cannot restore, because the site has edited or copied them.
+// unhook takes the launchers out of chosen values that the undo log cannot restore, because the site has edited or copied them.
 func (p *Planner) unhook(want Values, chosen func(Address) bool) {
 	s := p.Site
 	for a, value := range s.Values {

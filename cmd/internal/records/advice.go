@@ -65,7 +65,7 @@ func (j *Job) advise() (advice []string) {
 	say(func(p Part) bool {
 		return p.Slice && p.PeakBytes != nil && p.MemoryBytes != nil && *p.PeakBytes > *p.MemoryBytes
 	},
-		"held more memory than the job's share: ask for more", "held more memory than the job's share: ask for more")
+		"held more memory than the job's slice: ask for more", "held more memory than the job's slice: ask for more")
 	advice = append(advice, j.smallerSlice()...)
 
 	say(func(p Part) bool { return p.Failed && len(p.Xids) == 0 }, "failed while the job held it", "failed while the job held them")

@@ -89,7 +89,7 @@ func TestAdvice(t *testing.T) {
 		"card 0 was never used":                                                  func(_ *Record, u *Use) { u.Util, u.PeakBytes = new(0.2), new(gib/100) },
 		"card 0 has not been used so far":                                        func(r *Record, u *Use) { r.Running, u.Util, u.PeakBytes = true, new(0.0), new(gib) },
 		"card 0 stood idle for most of the time":                                 func(_ *Record, u *Use) { u.IdleSeconds = new(3000.0) },
-		"card 0 held more memory than the job's share: ask for more":             func(_ *Record, u *Use) { u.Slice, u.MemoryBytes = true, new(10*gib) },
+		"card 0 held more memory than the job's slice: ask for more":             func(_ *Record, u *Use) { u.Slice, u.MemoryBytes = true, new(10*gib) },
 	} {
 		r := record("1.1", "user1", march, time.Hour)
 		change(&r, &r.GPUs[0])

@@ -1,6 +1,8 @@
 package request
 
 import (
+	"slices"
+
 	"gpusensor/cmd/internal/config"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/sensor"
@@ -20,6 +22,14 @@ func NewReserved(s *sensor.Snapshot, r sge.Reservation, held []string, settings 
 	// One that makes no sense to a job still keeps what has been read of it.
 	wanted, _ := On(s, Job{Resources: r.Resources, Slots: here.Slots, Remote: !here.Master, Spread: true, Parts: true}, settings)
 	return Reserved{r, wanted, held}
+}
+
+// Taking returns the first of some reservations that sets any of these cards aside.
+func Taking(s *sensor.Snapshot, reservations []Reserved, uuids []string) sge.Reservation {
+	at := slices.IndexFunc(reservations, func(r Reserved) bool {
+		return slices.ContainsFunc(SetAside(s, []Reserved{r}, alloc.Need{}), func(uuid string) bool { return slices.Contains(uuids, uuid) })
+	})
+	return reservations[max(at, 0)].Reservation
 }
 
 // SetAside returns the free cards and instances that some reservations have yet to take, sparing what it can for another need.

@@ -52,7 +52,7 @@ func TestDoctorNamesEachMistake(t *testing.T) {
 		"the sensor on t4x2 still runs an older binary than the one that is installed": func() { q.setValue("load/t4x2", "gpu_binary", "replaced") },
 		"the sensor on t4x2 runs an older binary than this one":                        func() { q.setValue("load/t4x2", "gpu_binary", "") },
 		"note: the driver on t4x2 takes longer than timeout to start":                  func() { q.setValue("load/t4x2", "gpu_slow_start", "41") },
-		"note: the login snippet is missing on t4x2":                                   func() { q.setValue("load/t4x2", "gpu_login", "none") },
+		"note: the login script is missing on t4x2":                                    func() { q.setValue("load/t4x2", "gpu_login", "none") },
 		"t4x2 has gpu_cuda=12.2 in its complex_values":                                 func() { q.setValue("host/t4x2", "gpu_cuda", "12.2") },
 		"no-gpu reports gpu, which is FORCED":                                          func() { q.replaceComplex("gpu", "gpu gpu INT <= FORCED JOB 0 0") },
 		"the quota gpusensor_closed_for_site does not follow your limits":              func() { q.write("quota/site", "name site\nlimit users {*} to gpu=2\n") },

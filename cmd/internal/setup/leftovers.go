@@ -38,7 +38,7 @@ func (r *run) clearLoadValues(want plan.Values) error {
 		kept := fmt.Sprintf("values from %s, such as %s", plan.ListHosts(late), held(late[0])[0])
 		if round == reruns || slices.ContainsFunc(late, beyondHelp) {
 			return fmt.Errorf("the complexes cannot be removed while qmaster holds %s.\n"+
-				"The hooks are out. Run the command again once those hosts have reported, or have been down for max_unheard. "+
+				"The launchers are out of load_sensor and shepherd_cmd. Run the command again once those hosts have reported, or have been down for max_unheard. "+
 				"If one is up and its old values stay, end its execd with qconf -ke HOST, which leaves its jobs running, and start it again", kept)
 		}
 		r.say(fmt.Sprintf("qmaster has kept %s: the sensor runs once more to withdraw them", kept))

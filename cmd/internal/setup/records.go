@@ -12,7 +12,7 @@ import (
 	"gpusensor/cmd/internal/safefs"
 )
 
-// setUpRecords makes records_dir. That is not in the record of changes, since no undo may take the cell's records away.
+// setUpRecords makes records_dir. That is not in the undo log, since no undo may take the cell's records away.
 func (r *run) setUpRecords() {
 	if _, err := os.Stat(r.RecordsDir.Path); r.RecordsDir.Path == "" || err == nil {
 		return

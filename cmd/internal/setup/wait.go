@@ -40,7 +40,7 @@ func (r *run) await(what string, pending func(*plan.Host) bool) (late []*plan.Ho
 // settleTime is how long execd takes over a change, of which it gives no sign. It fetches its configuration after a load report.
 func (r *run) settleTime() time.Duration { return 2*r.Site.LoadInterval() + 2*time.Second }
 
-// noteHooks starts that time, which the record carries to the next run if this one does not see it out.
+// noteHooks starts that time, which the undo log carries to the next run if this one does not see it out.
 func (r *run) noteHooks(changed bool) {
 	if changed {
 		r.Log.Settles = time.Now().Add(r.settleTime())
@@ -109,7 +109,7 @@ func (r *run) awaitLaunchers(hosts []*plan.Host) ([]*plan.Host, error) {
 		return at >= 0 && !r.Sees(hosts[at])
 	})
 	for _, h := range late {
-		r.say(fmt.Sprintf("%s keeps its present hooks, as it has not found the launcher: it needs this version of gpusensor and, "+
+		r.say(fmt.Sprintf("%s keeps its present shepherd_cmd, as it has not found the launcher: it needs this version of gpusensor and, "+
 			"if common is not shared, a copy of %s. Then run setup again", h.Name, filepath.Dir(r.Site.SensorPath())))
 	}
 	return plan.Having(hosts, r.Sees), err

@@ -12,7 +12,7 @@ import (
 
 const lockFile = "gpusensor-setup.lock"
 
-// Lock waits until no run of setup or manage changes the cell. Two would each write their record without the other's entries.
+// Lock waits until no run of setup or manage changes the cell. Two would each write their undo log without the other's entries.
 func (c *Cell) Lock(wait time.Duration) (unlock func(), err error) {
 	dir := c.Files()
 	ctx, cancel := context.WithTimeout(context.Background(), wait)

@@ -1,7 +1,7 @@
 // Package why tells whether a request for GPUs can ever be met in a cell, and what it waits for.
 //
 // It has no rule of its own. It rebuilds each host's snapshot from the host's report, and puts the request
-// through request.Interpret and alloc.Choose, as the host's sensor will.
+// through request.On and alloc.Choose, as the host's sensor will.
 package why
 
 import (

@@ -328,7 +328,9 @@ func (c *Cell) reservedFrom(a ask, h *host, now *sensor.Snapshot, q sge.Queue) s
 		}
 	}
 	if len(aside) > 0 && !c.serves(a, h, &rest) {
-		return cluster.Describe(wanted[0].Reservation)
+		return cluster.Describe(request.Taking(now, wanted, slices.DeleteFunc(aside, func(uuid string) bool {
+			return !slices.ContainsFunc(now.Cards, func(card sensor.Card) bool { return card.UUID == uuid && ofUse(w, card) })
+		})))
 	}
 	return ""
 }

@@ -134,7 +134,7 @@ func (s *Supervisor) run(ctx context.Context) {
 			s.phase = overdue
 			s.reportHang(ctx)
 		case <-ended:
-			reason := "the process that reads the driver ended: " + s.live.cause()
+			reason := "the worker that reads the driver ended: " + s.live.cause()
 			s.dismiss()
 			s.fail(ctx, sensor.Crashed, reason)
 		}
@@ -204,7 +204,7 @@ func (s *Supervisor) begin(ctx context.Context, req Request) {
 	if s.live == nil {
 		s.stuck = slices.DeleteFunc(s.stuck, func(p *process) bool { return !p.exists() })
 		if len(s.stuck) >= maxProcesses {
-			s.fail(ctx, sensor.Hung, fmt.Sprintf("%d earlier readers are stuck in the driver", maxProcesses))
+			s.fail(ctx, sensor.Hung, fmt.Sprintf("%d earlier workers are stuck in the driver", maxProcesses))
 			return
 		}
 		var err error

@@ -37,7 +37,7 @@ func TestBenchManage(t *testing.T) {
 	c := newCellAlone(t, "h100x8")
 	c.addQueue("low.q", "node1")
 	c.configure(`guest_queues = ["low.q"]`, `fair_share = "7d"`, `idle_action = "warn"`, "share = true")
-	c.setup("--assign")
+	c.setup("--assign", "--hosts", "node1") // so that the copies are not taken for new hardware
 	for range 8 {
 		c.submit("-q", "low.q", "-l", "gpu=1").started()
 	}

@@ -112,6 +112,9 @@ func TestMPICHRanksGetTheirOwnHostsCards(t *testing.T) {
 	require.Equal(t, []string{line("node1", uuid(0)), line("node1", uuid(1)), line("node2", "GPU-far0"), line("node2", "GPU-far1")},
 		ranks("-genvall "+c.asOnNode()+" exec --per-rank --"))
 
+	rig.Write(t, c.home("lr=0.1/train"), "echo trained on $CUDA_VISIBLE_DEVICES\n", 0o755)
+	require.Equal(t, []string{"trained on " + uuid(0) + "," + uuid(1)}, ranks("-n 1 "+c.asOnNode()+" exec -- ./lr=0.1/train"))
+
 	outside := c.user(rig.Binary, "exec", "--", "true")
 	require.Equal(t, 1, outside.Status)
 	require.Contains(t, outside.Stderr, "belongs to no job")

@@ -87,5 +87,5 @@ func TestRunbooksForANewNodeAnUpgradeAndABill(t *testing.T) {
 	rig.Append(t, c.dir+"/sge/default/common/gpusensor-records/node1.cell.test/"+records.MonthFile(r.End, records.JobsSuffix), string(records.Encode(r)))
 	c.runbook("bill.csv", map[string]string{})
 	require.Contains(t, rig.Read(c.dir+"/bill.csv"), "\nvision,a100,1,2,,,,5.00,0\n")
-	require.Contains(t, rig.Read(c.dir+"/gpus.html"), "Where did the card-hours go?")
+	require.Contains(t, rig.Read(c.dir+"/gpus.html"), "Where did the GPU-hours go?")
 }

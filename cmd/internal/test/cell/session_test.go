@@ -12,7 +12,7 @@ import (
 	"gpusensor/cmd/internal/test/rig"
 )
 
-// installProfile gives the cell's hosts the packages' snippets, and one that says where the simulated hosts are.
+// installProfile gives the cell's hosts the packages' login scripts, and one that says where the simulated hosts are.
 func (c *cell) installProfile() {
 	c.t.Helper()
 	rig.Write(c.t, c.dir+"/profile.d/cell.sh", "export PATH="+filepath.Dir(rig.Binary)+":$PATH GPUSENSOR_CONFIG="+c.settings+"\n", 0o644)
