@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"gpusensor/cmd/internal/records"
@@ -75,7 +76,7 @@ func guests(c *cell, next *Pass) (actions []Action) {
 		}
 	}
 
-	onHost, served := map[string]eviction{}, 0
+	onHost, served, top := map[string]eviction{}, 0, sync.OnceValue(c.topTickets)
 	for _, o := range c.owners {
 		limits := slices.DeleteFunc(slices.Clone(o.limits), func(limit string) bool { return limit == "project " })
 		// Guests would get their cards back from a job to which an operator has given too few tickets.
@@ -100,14 +101,14 @@ func guests(c *cell, next *Pass) (actions []Action) {
 			limited[limit] = e.Left < o.tasks
 		}
 		if len(e.Hosts) > 0 {
-			actions = append(actions, c.evict(o, e, gone, onHost, next)...)
+			actions = append(actions, c.evict(o, e, gone, onHost, top(), next)...)
 		}
 	}
 	return actions
 }
 
 // evict has the owner outrank the guests before it has any requeued.
-func (c *cell) evict(o owner, e Eviction, gone []sge.Job, onHost map[string]eviction, next *Pass) []Action {
+func (c *cell) evict(o owner, e Eviction, gone []sge.Job, onHost map[string]eviction, top int, next *Pass) []Action {
 	if before, was := next.Evictions[o.Number]; was {
 		if e.Round = before.Round; c.carriedOut(before) {
 			e.Round++
@@ -120,7 +121,7 @@ func (c *cell) evict(o owner, e Eviction, gone []sge.Job, onHost map[string]evic
 		}
 	}
 	if c.mayAlter(o.Job) {
-		raise.tickets = c.topTickets()
+		raise.tickets = top
 		next.gives(o.Owner, raise.tickets)
 	}
 	actions := []Action{{

@@ -54,14 +54,19 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 			lastWhole = i
 		}
 	}
-	keptFor := map[string]string{} // by host
+	keptFor, isKept := map[string]string{}, map[string]bool{} // by host, and by job
 	for _, h := range c.hosts {
 		if keep := keepOn(h); c.pending[keep.Job] {
-			keptFor[h.Name] = keep.Job
+			keptFor[h.Name], isKept[keep.Job] = keep.Job, true
 		}
 	}
-	inspected := 0
+	// Jobs that want the same have the same claims, and once those are all taken they stay so.
+	inspected, allTaken := 0, map[*why.Claim]bool{}
 	for i, job := range jobs[:lastWhole+1] {
+		alike := fmt.Sprint(job.Owner, job.Options(), job.MasterQueues, job.PE, job.Slots)
+		if len(claims[i]) == 0 || !isKept[job.Number] && (allTaken[&claims[i][0]] || inspected >= mostInspected || passedOver[alike] >= mostAlike) {
+			continue
+		}
 		hasKeep := false
 		open := slices.DeleteFunc(slices.Clone(claims[i]), func(claim why.Claim) bool {
 			if number, kept := keptFor[claim.Host.Name]; kept {
@@ -70,10 +75,10 @@ func (c *cell) lineUp(jobs []sge.Job, gpus inspector) error {
 			}
 			return taken[place{claim.Host.Name, true, false}] || taken[placeOf(claim)]
 		})
-		alike := fmt.Sprint(job.Owner, job.Options(), job.MasterQueues, job.PE, job.Slots)
 		switch {
 		case hasKeep:
-		case len(open) == 0, inspected >= mostInspected, passedOver[alike] >= mostAlike:
+		case len(open) == 0:
+			allTaken[&claims[i][0]] = true
 			continue
 		case c.last.Resting[job.Number].After(c.now):
 			passedOver[alike]++

@@ -50,6 +50,8 @@ type Cell struct {
 	verifies  bool // it has the JSV
 	shares    bool // on some host, so that every host serves a part of a card
 	hosts     []*host
+	models    map[string]bool // of their cards
+	defaulted *sge.Complexes  // those that have a default; nil until they are needed
 	listing   sge.Listing
 	scheduler scheduler
 	quotaSets *[]sge.QuotaSet     // nil until they are needed
@@ -85,6 +87,16 @@ func (c *Cell) once(name string, args ...string) (string, error) {
 		c.outputs[command] = out
 	}
 	return out.text, out.err
+}
+
+func (c *Cell) withDefaults(resources []sge.Resource) []sge.Resource {
+	if c.defaulted == nil {
+		c.defaulted = &sge.Complexes{}
+		for _, d := range c.Complexes.Defaults() {
+			c.defaulted.Rows = c.defaulted.Rows.With(d.Name, c.Complexes.Rows.Get(d.Name))
+		}
+	}
+	return c.defaulted.WithDefaults(resources)
 }
 
 // Open reads the complexes. The hosts come with Read or ReadBriefly.
@@ -134,10 +146,13 @@ func (c *Cell) read(args ...string) error {
 	}
 	hosts, err := cluster.Read(out)
 	c.hosts, c.claims, c.outputs, c.selected = nil, map[string][]Claim{}, map[string]output{}, map[string][]string{}
-	c.parallel = map[string]float64{}
+	c.parallel, c.models = map[string]float64{}, map[string]bool{}
 	policy, _ := c.scheduler.Policy() // doctor finds a file that cannot be read
 	for i := range hosts {
 		c.shares = c.shares || hosts[i].Shares()
+		for _, card := range hosts[i].Hardware {
+			c.models[card.Model] = true
+		}
 		c.hosts = append(c.hosts, &host{Host: &hosts[i], idle: idle(hosts[i].Hardware), policy: policy.For(hosts[i].Name)})
 	}
 	return err
@@ -230,7 +245,7 @@ func (c *Cell) Ours(resources []sge.Resource) []sge.Resource {
 func (c *Cell) isOurs(r sge.Resource) bool {
 	if _, known := loadvalue.Lookup(r.Name, c.names.Consumable); c.Complexes.Rows.Get(r.Name) != "" {
 		model := c.modelOf(r)
-		installed := c.hosts == nil || slices.ContainsFunc(c.hosts, func(h *host) bool { return h.has(model) })
+		installed := c.hosts == nil || c.models[model]
 		return known && (model == "" || r.Consumable != 0 && (installed || loadvalue.SurelyModel(r.Name))) // or it is some complex of the site's
 	}
 	return c.modelOf(r) != "" || profileOf(r) != ""

@@ -35,7 +35,7 @@ func Corrected(resources, corrections []sge.Resource) []sge.Resource {
 // missingCount returns the count of cards to add to a job that says only which kind it wants, if one would do.
 func (c *Cell) missingCount(job sge.Job) (count sge.Resource, missing bool) {
 	slots, booked, namesKind, wantsNone := float64(max(job.Slots, 1)), 0.0, false, false
-	for _, r := range c.Ours(c.Complexes.WithDefaults(job.Resources)) {
+	for _, r := range c.Ours(c.withDefaults(job.Resources)) {
 		switch {
 		case r.Consumable != 0 && r.Number == 0:
 			wantsNone = true

@@ -39,7 +39,7 @@ func (c *Cell) ExplainAll(owner string) (lines []string, err error) {
 	}
 	seen, alike := map[string]bool{}, map[string]string{}
 	for _, job := range c.listing.Waiting {
-		ours := c.Ours(c.Complexes.WithDefaults(job.Resources))
+		ours := c.Ours(c.withDefaults(job.Resources))
 		if job.Owner != owner || seen[job.Number] || len(ours) == 0 {
 			continue
 		}
@@ -147,7 +147,7 @@ type subject struct {
 func (s subject) notGPUs() string { return "the cause is not GPUs: see " + s.pointer }
 
 func (c *Cell) explain(job sge.Job, s subject) (e explanation, err error) {
-	if len(c.Ours(c.Complexes.WithDefaults(job.Resources))) == 0 {
+	if len(c.Ours(c.withDefaults(job.Resources))) == 0 {
 		return explanation{lines: []string{fmt.Sprintf("%s asks for no GPU, so %s", s.name, s.notGPUs())}}, nil
 	}
 	v, err := c.Judge(job)

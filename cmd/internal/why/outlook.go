@@ -204,7 +204,7 @@ type holder struct {
 
 func (c *Cell) holders(h *host) (holders []holder) {
 	for _, job := range h.running {
-		if len(c.Ours(c.Complexes.WithDefaults(job.Resources))) == 0 {
+		if len(c.Ours(c.withDefaults(job.Resources))) == 0 {
 			continue
 		}
 		held := holder{Job: job, queue: job.ClusterQueue()}
@@ -308,6 +308,9 @@ func (c *Cell) crossing(job sge.Job, q sge.Queue, start time.Time) func(sge.Rese
 
 // reservedFrom returns the advance reservation that keeps a host's free cards from a job, or "".
 func (c *Cell) reservedFrom(a ask, h *host, now *sensor.Snapshot, q sge.Queue) string {
+	if len(h.Reserved) == 0 {
+		return ""
+	}
 	slots, crosses := c.placements(a)[0].Slots, c.crossing(a.Job, q, time.Now())
 	for _, r := range sge.OnHost(a.Resources, slots, false) {
 		if reserved, by := h.ReservedOf(r.Name, crosses); reserved > 0 && r.Amount(slots, false) > h.left(r.Name)-reserved {

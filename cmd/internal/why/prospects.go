@@ -53,7 +53,7 @@ func (c *Cell) Prospects(job sge.Job, hosts []*cluster.Host, now time.Time) (p P
 
 // overQuota covers the limits on slots and on any consumable in one queue instance, of which the scheduler says nothing while the cards are taken.
 func (c *Cell) overQuota(job sge.Job, host, queue string, blamed []string) bool {
-	wants := append(c.Complexes.WithDefaults(job.Resources), sge.Resource{Name: slotsName})
+	wants := append(c.withDefaults(job.Resources), sge.Resource{Name: slotsName})
 	return job.Reservation == "" && slices.ContainsFunc(c.SiteQuotas(), func(set sge.QuotaSet) bool {
 		name, rule := c.ruleFor(set, job, host, queue, blamed)
 		slots := max(job.Slots, 1)

@@ -52,7 +52,9 @@ func (c *Cell) selectWith(job sge.Job, h *host, counts func(sge.Resource) bool) 
 	if names, known := c.selected[key]; known {
 		return names, nil
 	}
-	job = c.scheduler.WithoutLoads(job, h.Name)
+	if len(job.Resources) > 0 {
+		job = c.scheduler.WithoutLoads(job, h.Name)
+	}
 	job.Resources = append(job.Resources, ours...)
 	names, err := c.scheduler.Select(job)
 	if err == nil {

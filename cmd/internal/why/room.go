@@ -18,6 +18,8 @@ type Room struct {
 	c    *Cell
 	h    *host
 	need alloc.Need
+	// fitsNow is asked for each job that wants the same.
+	fitsNow *answer
 }
 
 // Jobs returns the cell's as they were last read.
@@ -25,7 +27,7 @@ func (c *Cell) Jobs() sge.Listing { return c.listing }
 
 // AsksForGPUs reports whether a job books a card or a part of one.
 func (c *Cell) AsksForGPUs(job sge.Job) bool {
-	return slices.ContainsFunc(c.Complexes.WithDefaults(job.Resources), func(r sge.Resource) bool { return r.Consumable != 0 && r.Number > 0 && c.isOurs(r) })
+	return slices.ContainsFunc(c.withDefaults(job.Resources), func(r sge.Resource) bool { return r.Consumable != 0 && r.Number > 0 && c.isOurs(r) })
 }
 
 // CardsKey is the same for jobs that want the same of the cards.
@@ -41,7 +43,7 @@ func (c *Cell) Rooms(job sge.Job) (rooms []Room) {
 			continue
 		}
 		if w, served := c.alone(a, h); served {
-			rooms = append(rooms, Room{h.Host, c, h, w.Need})
+			rooms = append(rooms, Room{h.Host, c, h, w.Need, new(unknown)})
 		}
 	}
 	return rooms
@@ -51,7 +53,7 @@ func (c *Cell) upToDate(h *host) bool {
 	if h.tenants == nil {
 		h.cards, h.tenants = h.now(), map[string]sge.Job{}
 		for _, held := range c.holders(h) {
-			held.Resources = c.Complexes.WithDefaults(held.Resources)
+			held.Resources = c.withDefaults(held.Resources)
 			h.tenants[held.ID()] = held.Job
 			booksHere := !held.Elsewhere || slices.ContainsFunc(c.Ours(held.Resources), sge.Resource.OnEachHost)
 			if booksHere && c.AsksForGPUs(held.Job) && !slices.ContainsFunc(h.Cards, func(card cluster.Card) bool { return slices.Contains(card.Jobs, held.ID()) }) {
@@ -64,9 +66,10 @@ func (c *Cell) upToDate(h *host) bool {
 
 // Holds returns for how many cards a job counts there.
 func (r Room) Holds(job sge.Job) (cards float64) {
-	for _, card := range r.h.cards.Cards {
-		if jobs := r.h.card(card.Index).Jobs; slices.Contains(jobs, job.ID()) {
-			if share := r.c.shareOf(r.h.tenants[job.ID()], card); share > 0 && card.Memory != nil {
+	id := job.ID()
+	for i := range r.h.cards.Cards {
+		if card := &r.h.cards.Cards[i]; slices.Contains(r.h.card(card.Index).Jobs, id) {
+			if share := r.c.shareOf(r.h.tenants[id], *card); share > 0 && card.Memory != nil {
 				cards += share / float64(card.Memory.Total)
 			} else if card.MIG {
 				cards += 1 / float64(max(len(card.Instances), 1))
@@ -88,12 +91,22 @@ func (c *Cell) shareOf(job sge.Job, card sensor.Card) float64 {
 
 // HasCards reports whether the cards would do once some jobs have gone, and those for which other rooms on the host were made have come.
 func (r Room) HasCards(gone []sge.Job, before []Room) bool {
+	alone := len(gone)+len(before) == 0
+	if alone && *r.fitsNow != unknown {
+		return *r.fitsNow == yes
+	}
 	cards := r.vacated(gone)
 	for _, other := range before {
 		g, _ := alloc.Choose(cards, other.need) // one that does not fit takes nothing
 		occupy(cards, g)
 	}
 	_, err := alloc.Choose(cards, r.need)
+	if alone {
+		*r.fitsNow = no
+		if err == nil {
+			*r.fitsNow = yes
+		}
+	}
 	return err == nil
 }
 
@@ -172,7 +185,7 @@ func (r Room) HasRest(job sge.Job, gone, before []sge.Job) bool {
 	c, h := r.c, r.h
 	booked := func(jobs []sge.Job, name string) (sum float64) {
 		for _, other := range jobs {
-			other.Resources = c.Complexes.WithDefaults(other.Resources)
+			other.Resources = c.withDefaults(other.Resources)
 			if sum += other.Booked(name); name == slotsName {
 				sum += float64(other.Slots)
 			}
@@ -185,7 +198,7 @@ func (r Room) HasRest(job sge.Job, gone, before []sge.Job) bool {
 	if job.PE != "" && slotsIn(job.PE, before)+float64(job.Slots) > c.parallelLeft(job.PE)+slotsIn(job.PE, gone) {
 		return false
 	}
-	return !short(slotsName, h.left(slotsName)) && !slices.ContainsFunc(c.Complexes.WithDefaults(job.Resources), func(res sge.Resource) bool {
+	return !short(slotsName, h.left(slotsName)) && !slices.ContainsFunc(c.withDefaults(job.Resources), func(res sge.Resource) bool {
 		switch {
 		case res.Consumable == 0:
 			return !c.isOurs(res) && slices.Contains(h.Loads, res.Name) && !c.meets(res, h.Values.Get(res.Name), job.Slots)

@@ -26,7 +26,7 @@ type ask struct {
 func (c *Cell) newAsk(job sge.Job) ask {
 	a := ask{Job: job}
 	a.RunTime = sge.RunTime(job.Resources)
-	a.Resources = c.Ours(c.Complexes.WithDefaults(job.Resources))
+	a.Resources = c.Ours(c.withDefaults(job.Resources))
 	for i, r := range a.Resources {
 		// Without assignment a part of a card is only a matter for the scheduler's books.
 		if !c.assigns && request.IsCount(r.Name, c.names) && !r.PerSlot() {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/test/rig"
 )
 
@@ -23,9 +24,9 @@ import (
 const standIn = `#!/bin/bash
 name=${0##*/} dir=${0%%/*} began=$EPOCHREALTIME
 trap 'echo "$began $EPOCHREALTIME $name $1" >>$dir/calls' EXIT
-case "$name $1" in
-"qhost -F" | "qstat -q" | qselect*) [ -s $dir/$name.out ] || %[1]s "$@" >$dir/$name.out; cat $dir/$name.out ;;
-"qstat -j") %[1]s -j 1 -xml >$dir/details; d=$(<$dir/details); for n in ${2//,/ }; do echo "${d/number>1</number>$n<}"; done ;;
+case "$name $1 $2" in
+"qhost -F -q" | "qstat -q"* | qselect*) [ -s $dir/$name.out ] || %[1]s "$@" >$dir/$name.out; cat $dir/$name.out ;;
+"qstat -j"*) %[1]s -j 1 -xml >$dir/details; d=$(<$dir/details); for n in ${2//,/ }; do echo "${d/number>1</number>$n<}"; done ;;
 qalter* | qmod*) ;;
 *) %[1]s "$@" ;;
 esac
@@ -84,10 +85,14 @@ func TestBenchManage(t *testing.T) {
 		})
 	}
 	rig.Write(t, dir+"qhost.out", multiply(rig.Read(dir+"qhost.out"), `(?s)<host name='node1.*?</host>`, hosts, forHost), 0o666)
-	rig.Write(t, dir+"qselect.out", multiply(rig.Read(dir+"qselect.out"), `.+\n`, hosts, forHost), 0o666)
+	rig.Write(t, dir+"qselect.out", multiply(c.run("qselect"), `.+\n`, hosts, forHost), 0o666)
+	told := c.dir + "/sge/default/common/" + sge.CopyFile
+	stored := sge.ParseCopy(rig.Read(told))
 	for i := 1; i < hosts; i++ {
+		stored.Policy.Hosts = append(stored.Policy.Hosts, sge.HostPolicy{Name: forHost("node1.cell.test", i), Assigns: true})
 		rig.Write(t, forHost(running, i), forHost(rig.Read(running), i), 0o644)
 	}
+	rig.Write(t, told, stored.String(), 0o644)
 	queues := multiply(rig.Read(dir+"qstat.out"), `(?s)<Queue-List>.*?</Queue-List>`, hosts, forHost)
 	list := func(queue string, users int) {
 		rig.Write(t, dir+"qstat.out", multiply(queues, `(?s)<job_list state="pending">.*?</job_list>`, waiting, func(job string, i int) string {
@@ -102,7 +107,7 @@ func TestBenchManage(t *testing.T) {
 	list("all.q", users)
 	out, own, calls = pass("--apply")
 	t.Logf("%d guests requeued and %d users ranked: %.2f s (target 5 s) beside %d calls", len(linesWith(out, "requeue ")), len(linesWith(out, "rank ")), own.Seconds(), calls)
-	require.Contains(t, out, "requeue ")
+	require.Greater(t, len(linesWith(out, "requeue ")), 8, "the copies count too")
 }
 
 // TestBenchFairShare has a heavy user fill the queue, and three light ones each submit a job now and then.
