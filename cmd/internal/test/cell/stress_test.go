@@ -127,7 +127,8 @@ func (c *cell) requireRecordForEachGrant(node string) {
 func (c *cell) fateOf(name string) string {
 	return c.try("bash", "-c", `said=$(qacct -j $0 | grep -E '^(jobnumber|hostname|failed|exit_status)'); echo "$said"
 		grep -hE "\b$(awk '/^jobnumber/ {print $2; exit}' <<<"$said")\.1\b" spool/qmaster/messages spool/execd/*/messages
-		grep -iE 'qrsh|error' home/user1/out | sort | uniq -c | head -20`, name).Stdout
+		cat spool/execd/*/active_jobs/$(awk '/^jobnumber/ {print $2; exit}' <<<"$said").1/trace
+		grep -aiE 'qrsh|error' home/user1/out | sort | uniq -c | head -20`, name).Stdout
 }
 
 func TestMixedLoadGrantsNothingTwice(t *testing.T) {
