@@ -170,7 +170,7 @@ func TestHostMovesFromThePrologWithoutAGap(t *testing.T) {
 	}
 
 	c.oldSensor = true
-	require.Contains(t, c.do(t, (*run).setUp, plan.Options{Apply: true}), "gpu keeps its present hooks")
+	require.Contains(t, c.do(t, (*run).setUp, plan.Options{Apply: true}), "gpu keeps its present shepherd_cmd")
 	require.Equal(t, released[prologAt], c.values[prologAt])
 
 	c.oldSensor = false
