@@ -82,7 +82,7 @@ func (l Hosts) WriteTable(w io.Writer) error {
 	t.Table([]string{"HOST", "STATUS", "CARDS", "FREE", "STATES", "USERS", "NOTES"},
 		format.Fold("NOTES", ""), format.ShortHosts(), format.Fold("USERS", "used by "), format.Fold("STATES", ""), format.Fold("CARDS", ""))
 	for _, r := range l.Rows {
-		t.Row(r.Host, r.Status, counts(r.ByModel), strconv.Itoa(r.Free), counts(r.ByState), strings.Join(r.Users, ","), notes(r.MIG, r.RoomBytes, Some(r.Reasons, "; ")))
+		t.Row(r.Host, r.Status, Counts(r.ByModel), strconv.Itoa(r.Free), Counts(r.ByState), strings.Join(r.Users, ","), notes(r.MIG, r.RoomBytes, Some(r.Reasons, "; ")))
 	}
 	return t.Print(w)
 }

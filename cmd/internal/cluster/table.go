@@ -38,7 +38,7 @@ func (inv Inventory) WriteTable(w io.Writer) error {
 	t.Text("")
 	t.Table([]string{"MODEL", "CARDS", "STATES"}, format.Fold("STATES", ""))
 	for _, total := range inv.Totals {
-		t.Row(cmp.Or(total.Model, "-"), strconv.Itoa(total.Cards), counts(total.ByState))
+		t.Row(cmp.Or(total.Model, "-"), strconv.Itoa(total.Cards), Counts(total.ByState))
 	}
 	return t.Print(w)
 }
@@ -50,7 +50,8 @@ func gibibytes(bytes *uint64) string {
 	return fmt.Sprintf("%.1f GiB", float64(*bytes)/sensor.Gibibyte)
 }
 
-func counts(byName map[string]int) string {
+// Counts lists how many there are of each.
+func Counts(byName map[string]int) string {
 	var items []string
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		items = append(items, fmt.Sprintf("%d %s", byName[name], name))

@@ -1,9 +1,9 @@
 package manage
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"gpusensor/cmd/internal/cluster"
 	"gpusensor/cmd/internal/plan"
@@ -50,13 +50,27 @@ func hardware(c *cell, _ *Pass) (actions []Action) {
 	run := &followHosts{setup: c.setup}
 	for _, h := range c.due {
 		reason := "it is new"
-		if capacity := sge.Capacity(h.Values); len(capacity) > 0 {
-			reason = "it is not set up for the hardware that it reports: " + cluster.Some(strings.Split(capacity.List(), ","), ", ")
+		if len(h.Hardware) > 0 {
+			reason = "it is not set up for the hardware that it reports: " + describe(h.Hardware)
 		}
 		run.hosts = append(run.hosts, h.Name)
 		actions = append(actions, Action{Action: records.Action{Duty: "hardware", Action: "setup", Host: h.Name, Reason: reason}, change: run})
 	}
 	return actions
+}
+
+// describe counts the whole cards by model, and the instances by profile.
+func describe(cards []sensor.Card) string {
+	counts := map[string]int{}
+	for _, card := range cards {
+		if len(card.Instances) == 0 {
+			counts[cmp.Or(card.Model, "unknown")]++
+		}
+		for _, in := range card.Instances {
+			counts["MIG "+in.Kind()]++
+		}
+	}
+	return cluster.Counts(counts)
 }
 
 type followHosts struct {

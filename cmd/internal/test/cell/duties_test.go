@@ -170,7 +170,7 @@ func TestNewHardwareComesIntoServiceByItself(t *testing.T) {
 	c.run("qconf", "-aattr", "hostgroup", "hostlist", "node2", "@gpu")
 	arriving := c.submit("-l", "gpu=2,h=node2")
 	unchanged := c.dump()
-	rig.AwaitText(t, "gpu.l40s=1", func() string { return c.manage() })
+	rig.AwaitText(t, "reports: 1 MIG 1g.5gb, 1 a100, 1 l40s", func() string { return c.manage() })
 	require.Equal(t, unchanged, c.dump())
 	c.manageEvery(time.Second)
 

@@ -73,7 +73,7 @@ func TestTwoSetupsAtOnce(t *testing.T) {
 	before := c.dump()
 	setup := rig.Binary + " setup --apply --config " + c.settings
 	out := c.shell(setup + " --assign & sleep 1; setpriv --reuid sgeadmin --regid sgeadmin --clear-groups " + setup + " --rank pack; wait $!")
-	require.Contains(t, out, "for another run of setup to end")
+	require.Contains(t, out, "for another run of setup or manage to end")
 	require.Regexp(t, noChange, c.setup("--assign", "--rank", "pack"))
 	c.run(rig.Binary, "setup", "--undo", "--apply")
 	require.Equal(t, before, c.dump())

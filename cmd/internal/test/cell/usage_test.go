@@ -152,7 +152,7 @@ func TestRecordsOfAParallelJobAndOfAHostWithoutAssignment(t *testing.T) {
 	c.finish(parallel, unassigned)
 
 	parallel.finalRecord()
-	require.Contains(t, c.user(rig.Binary, "job", parallel.id).Stdout, "(job.sh) of user1, on 2 hosts\n")
+	require.Contains(t, c.user(rig.Binary, "job", parallel.id).Stdout, "(job.sh) of user1, in all.q, on 2 hosts\n")
 	r := unassigned.finalRecord()
 	require.Equal(t, []string{"user1", "", "job.sh"}, []string{r.Owner, r.Project, r.Name})
 	require.InDelta(t, 40, *r.Util, 2)

@@ -25,8 +25,8 @@ MIG_b=[ id="MIG-a0000000-0001-4a4a-8b8b-000000000000"; GlobalMemoryMb=40192; ]
 MIG_c=[ id="MIG-a0000000-0002-4a4a-8b8b-000000000000"; GlobalMemoryMb=9728; ]`
 )
 
+// It runs beside no cell, whose sensor would not see the script's processes and so remove their fences.
 func TestVerifyScriptFindsADifference(t *testing.T) {
-	t.Parallel()
 	const instances = "mig=1c.3g.40gb:40192:2,2c.3g.40gb:40192:2,"
 	for name, c := range map[string]struct {
 		host, change, smi, stock string
@@ -77,6 +77,7 @@ func TestVerifyScriptFindsADifference(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			h := rig.NewHost(t, c.host)
 			h.Change(fmt.Sprintf("gpu 1 absent=1\ngpu 0 %s", c.change))
 			rig.Write(t, h.Path("stock"), "#!/bin/sh\necho '"+c.stock+"'\n", 0o755)
