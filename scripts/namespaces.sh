@@ -13,23 +13,22 @@ await() {
 	done
 }
 
-# Prints the outer pid of that first process, if it is still the one we started.
+# Sets pid to the outer one of that first process, if it is still the one we started. It forks nothing, since tests poll through it.
 init_pid() {
-	local pid
-	pid=$(cat "$1/init.pid" 2>/dev/null) || return 1
-	tr '\0' ' ' <"/proc/$pid/cmdline" 2>/dev/null | grep -qF -- "_init $1 " && echo "$pid"
+	local words
+	{ read -r pid <"$1/init.pid" && mapfile -d '' words <"/proc/$pid/cmdline"; } 2>/dev/null && [[ "${words[*]} " == *"_init $1 "* ]]
 }
 
 enter() {
 	local dir=$1 pid; shift
-	pid=$(init_pid "$dir" 2>/dev/null) || die "no ${what:?} is running in $dir"
+	init_pid "$dir" || die "no ${what:?} is running in $dir"
 	# shellcheck disable=SC2016 # the inner shell expands these
 	nsenter -t "$pid" -m -u -n -p -i --wd="$dir" env -i bash -c '. "$0/env"; exec "$@"' "$dir" "$@"
 }
 
 down() {
 	local pid
-	pid=$(init_pid "$1" 2>/dev/null) || return 0
+	init_pid "$1" || return 0
 	kill -KILL "$pid"
 	await 100 test ! -e "/proc/$pid"
 }

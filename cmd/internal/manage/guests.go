@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"gpusensor/cmd/internal/records"
-	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format"
 )
@@ -128,14 +125,16 @@ func (c *cell) evict(o owner, e Eviction, gone []sge.Job, onHost map[string]evic
 		Action: records.Action{Duty: "guests", Action: "raise", Host: e.Hosts[0], Job: o.Number, Reason: "guests give way to it, and must not get their cards back first"},
 		change: raise,
 	}}
+	requeue := &requeueGuests{after: raise}
 	for _, guest := range gone {
 		e.Guests[guest.ID()], next.Evicted = guest.Started, append(next.Evicted, guest.Number)
 		host := sge.HostOf(guest.Queue)
 		reason := fmt.Sprintf("it was a guest in %s for %s and job %s of %s needs its cards", guest.ClusterQueue(), format.Span(c.now.Sub(guest.Started)), o.Number, o.Owner)
 		actions = append(actions, Action{
 			Action: records.Action{Duty: "guests", Action: "requeue", Host: host, Job: guest.Name(), Reason: reason},
-			change: requeueGuest{guest, fmt.Sprintf("%s from %s at %s: %s", guest.Name(), host, c.now.Format(time.DateTime), reason), raise},
+			change: requeue,
 		})
+		requeue.guests = append(requeue.guests, leaver{guest, fmt.Sprintf("%s from %s at %s: %s", guest.Name(), host, c.now.Format(time.DateTime), reason)})
 	}
 	next.Evictions[o.Number], next.Evicted = e, slices.Compact(slices.Sorted(slices.Values(next.Evicted)))
 	return actions
@@ -215,54 +214,4 @@ func (c *cell) leastLoss(p place, so eviction, bound float64) (best []sge.Job, l
 		search(nil, 0, 0)
 	}
 	return best, least
-}
-
-// raiseOwner also tells the job's host, through the job, whose end it is to wait for.
-type raiseOwner struct {
-	job     string
-	tickets int
-	awaits  []string
-	done    bool
-}
-
-func (r *raiseOwner) carryOut(ge *sge.Cell, _ *Pass) error {
-	_, err := ge.Run("qalter", "-ot", strconv.Itoa(r.tickets), "-ac", request.AwaitsName+"="+strings.Join(r.awaits, " "), r.job)
-	r.done = err == nil
-	return noChangeIfGone(err)
-}
-
-type requeueGuest struct {
-	guest sge.Job
-	note  string
-	after *raiseOwner
-}
-
-func (r requeueGuest) carryOut(ge *sge.Cell, _ *Pass) error {
-	if !r.after.done {
-		return errNoChange
-	}
-	_, err := ge.Run("qalter", "-ac", requeuedName+"="+r.note, r.guest.Number)
-	if err == nil {
-		r.postpone(ge)
-		_, err = ge.Run("qmod", "-f", "-rj", r.guest.Name())
-	}
-	return noChangeIfGone(err)
-}
-
-// postpone keeps a guest from starting on another host while it still uses its notify time on this one.
-// A cell may forbid that change, and the owner gets its cards all the same.
-func (r requeueGuest) postpone(ge *sge.Cell) {
-	if details, _ := ge.Run("qstat", "-j", r.guest.Number, "-xml"); sge.Notifies(details) {
-		queue, _ := ge.Run("qconf", "-sq", r.guest.Queue)
-		const leeway = 5 * time.Second
-		again := time.Now().Add(sge.ParseTime(sge.ParseObject(queue).Get("notify")) + leeway)
-		_, _ = ge.Run("qalter", "-a", again.Format("200601021504.05"), r.guest.Number)
-	}
-}
-
-func noChangeIfGone(err error) error {
-	if err != nil && unlessGone(err) == nil {
-		return errNoChange
-	}
-	return err
 }

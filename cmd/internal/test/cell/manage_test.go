@@ -54,6 +54,7 @@ func TestLargeJobGetsThroughAStreamOfSmallOnes(t *testing.T) {
 }
 
 func TestFirstInLineGetsThroughSharesAndParts(t *testing.T) {
+	t.Parallel()
 	for _, small := range []string{"gpu_share=4G", "gpu=0.25"} {
 		t.Run(small, func(t *testing.T) {
 			c := newCell(t, "t4x2")

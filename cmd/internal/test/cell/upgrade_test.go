@@ -64,6 +64,7 @@ func TestUpgradeFromTheReleaseLosesNothing(t *testing.T) {
 }
 
 func TestCellOfTheFirstVersionCanBeUpgradedOrUndone(t *testing.T) {
+	t.Parallel()
 	for _, upgrade := range []bool{false, true} {
 		t.Run(fmt.Sprint("upgrade=", upgrade), func(t *testing.T) {
 			c := newCell(t, "t4x2")

@@ -143,12 +143,13 @@ func Await(t testing.TB, what string, done func() (ok bool, seen string)) {
 	t.Helper()
 	pause := 5 * time.Millisecond
 	for deadline := time.Now().Add(Deadline); ; pause = min(pause*3/2, 250*time.Millisecond) {
+		began := time.Now()
 		ok, seen := done()
 		if ok {
 			return
 		}
 		require.True(t, time.Now().Before(deadline), "waited in vain for %s; last seen:\n%s", what, seen)
-		time.Sleep(pause)
+		time.Sleep(max(pause, min(2*time.Since(began), time.Second))) // costly polls must not crowd out what they wait for
 	}
 }
 
