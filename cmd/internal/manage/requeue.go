@@ -53,7 +53,7 @@ func (r *requeueGuests) carryOut(ge *sge.Cell, _ *Pass) error {
 	for _, guest := range r.guests {
 		guest.postpone(ge)
 	}
-	_, err := ge.Run("qmod", "-f", "-rj", strings.Join(names, ","))
+	_, err := ge.Run("qmod", append([]string{"-f", "-rj"}, names...)...)
 	r.carried = unlessGone(err) == nil
 	return unlessGone(err)
 }
