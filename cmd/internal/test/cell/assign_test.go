@@ -130,7 +130,7 @@ func TestSlices(t *testing.T) {
 	require.Equal(t, []start{{"node1", uuid(0), "10737418240"}, {"node1", uuid(0), "21474836480"}, {"node1", uuid(1), "32212254720"}},
 		[]start{parts[0].started(), parts[1].started(), parts[2].started()})
 	c.awaitValue("node1", "gpu_book_part=0.25")
-	c.devicesFor() // the scheduler has now run with that report
+	c.devicesFor()                            // the scheduler has now run with that report
 	half := c.submit("-l", "h=node1,gpu=0.5") // which the sum alone would start
 	half.waits()
 	require.Empty(t, half.refusals())
