@@ -60,7 +60,7 @@ func (s *Site) CheckUnused(want Values) error {
 	}
 	for _, set := range s.quotas {
 		for _, r := range set.Rules {
-			check("a quota (qconf -mrqs)", r.Limits.List())
+			check("a quota (qconf -mrqs "+set.Name+")", r.Limits.List())
 		}
 	}
 	slices.Sort(uses)

@@ -57,7 +57,7 @@ func (f *Folder) Job(id string) (Job, error) {
 		return Job{}, err
 	}
 	if len(records) == 0 {
-		return Job{}, fmt.Errorf("%s has no record of job %s: it has had no GPU so far, or its host's records do not arrive (see gpusensor doctor)", f.Path, id)
+		return Job{}, fmt.Errorf("%s has no record of job %s: it waits (see gpusensor why), it has had no GPU, no reading has seen it on a card where cards are not assigned, or its host's records do not arrive (see gpusensor doctor)", f.Path, id)
 	}
 	return Summarize(id, latest(records)), nil
 }

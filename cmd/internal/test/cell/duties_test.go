@@ -96,7 +96,7 @@ func TestGuestsGiveWay(t *testing.T) {
 
 	c.submit("-h", "-q", "all.q@node1*", "-l", "gpu=1")
 	c.submit("-q", "all.q@node1*", "-l", "gpu=1,licence=1")
-	c.submit("-q", "all.q@node1*", "-l", "gpu=1,mem_free=900T")
+	c.submit("-q", "all.q@node1*", "-l", "gpu=1,mem_free=900000G")
 	c.submitAs("user2", jobScript, "-q", "all.q@node1*", "-l", "gpu=1")
 	c.shell(`qconf -sp smp | sed 's/smp/tiny/; s/^slots .*/slots 1/' >pe; qconf -Ap pe; qconf -aattr queue pe_list tiny all.q`)
 	c.submit("-q", "all.q@node1*", "-pe", "tiny", "2", "-l", "gpu=1")

@@ -123,7 +123,7 @@ func TestBillAndReportOfARealCell(t *testing.T) {
 	c.configure("[rate]\nt4 = 3600")
 	c.setup("--assign")
 	held := c.submit("-h", "-l", "gpu=2,gpu.t4=2")
-	starved := c.submit("-l", "gpu=1,gpu.a100=1,mem_free=900T")
+	starved := c.submit("-l", "gpu=1,gpu.a100=1,mem_free=900000G")
 	// The hold has to outlast several passes, for it to show in the wait if it were counted.
 	var seenHeld time.Time
 	for began := time.Now(); seenHeld.Sub(began) < 5*time.Second; c.manage("--apply") {

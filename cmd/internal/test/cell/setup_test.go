@@ -312,7 +312,7 @@ func TestDocumentedRecipes(t *testing.T) {
 	over.waits()
 	c.finish(held, over)
 
-	require.Contains(t, c.try(rig.Binary, "setup", "--undo").Stderr, "gpu in a quota")
+	require.Contains(t, c.try(rig.Binary, "setup", "--undo").Stderr, "gpu in a quota (qconf -mrqs gpus_per_user)")
 
 	c.shell(strings.NewReplacer("gpunode1", "node1", "slots=56", "slots=1").Replace(rig.Documented(t, "policies.md", "gpu.q")))
 	cpu, extra, gpu := c.submit(), c.submit(), c.submit("-l", "gpu=1,gpu_job")
