@@ -32,13 +32,13 @@ func usageDir(s config.Settings) safefs.Dir {
 	return safefs.Dir{Path: s.State().Join("usage"), Trust: s.Trust}
 }
 
-// line is a finished record or an event, with the name of the file in records_dir that it is for.
+// line is a finished record, an event or an inventory, with the name of the file in records_dir that it is for.
 type line struct {
 	Name string `json:"name"`
 	Text string `json:"text"`
 }
 
-func newLine[T records.Record | records.Event](when time.Time, suffix string, content T) line {
+func newLine[T records.Record | records.Event | records.Inventory](when time.Time, suffix string, content T) line {
 	return line{records.MonthFile(when, suffix), string(records.Encode(content))}
 }
 

@@ -30,12 +30,14 @@ type run struct {
 type meter struct {
 	Runs  []run                `json:"runs,omitempty"`
 	Cards map[string]condition `json:"cards,omitempty"` // by bus id
+	Alive time.Time            `json:"alive,omitzero"`  // the last snapshot's time, rounded down to aliveStep
 
 	resumed bool // it has been loaded, and has had no snapshot since
+	listed  listing
 }
 
 func (m *meter) clone() meter {
-	c := meter{Runs: slices.Clone(m.Runs), Cards: maps.Clone(m.Cards)}
+	c := meter{Runs: slices.Clone(m.Runs), Cards: maps.Clone(m.Cards), Alive: m.Alive}
 	for i := range c.Runs {
 		c.Runs[i].Tallies = slices.Clone(c.Runs[i].Tallies)
 		for j := range c.Runs[i].Tallies {
@@ -47,7 +49,8 @@ func (m *meter) clone() meter {
 }
 
 // observe takes a snapshot with all the jobs that it was made from, and fills in how long its tenants have been idle.
-func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.Settings) (ended []run, events []records.Event) {
+func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.Settings) (ended []run, events []records.Event, inventories []records.Inventory) {
+	first := !m.knowsCards()
 	events, xids := m.watchCards(s)
 	var live []run
 	for _, r := range m.Runs {
@@ -61,7 +64,9 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 			live = append(live, r)
 		}
 	}
-	m.Runs, m.resumed = live, false
+	m.Runs = live
+	inventories = m.takeStock(s, first, settings)
+	m.resumed = false
 
 	for i := range s.Cards {
 		c := &s.Cards[i]
@@ -69,7 +74,7 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 			m.follow(s.Time, c, &c.Tenants[j], jobs, settings)
 		}
 	}
-	return ended, events
+	return ended, events, inventories
 }
 
 // is tells the runs of a requeued job apart. One with no grant may yet get one.

@@ -31,6 +31,8 @@ type host struct {
 	last     *sensor.Snapshot
 	records  []records.Record
 	events   []records.Event
+
+	inventories []records.Inventory
 }
 
 func newHost(t *testing.T) *host {
@@ -96,13 +98,13 @@ func (h *host) read() *sensor.Snapshot {
 
 func (h *host) run(d time.Duration) {
 	for until := h.now.Add(d); h.now.Before(until); {
-		ended, events := h.observe(h.read(), h.claims.Jobs, h.settings)
+		ended, events, inventories := h.observe(h.read(), h.claims.Jobs, h.settings)
 		for _, r := range ended {
 			record := r.record(h.settings, false)
 			require.True(h.t, record.Valid())
 			h.records = append(h.records, record)
 		}
-		h.events = append(h.events, events...)
+		h.events, h.inventories = append(h.events, events...), append(h.inventories, inventories...)
 	}
 }
 

@@ -59,7 +59,7 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 		}
 		ended, lines = r.resume(settings)
 	}
-	nowEnded, events := r.meter.observe(s, jobs, settings)
+	nowEnded, events, inventories := r.meter.observe(s, jobs, settings)
 	if settings.JobSummary {
 		r.prepareSummaries(s.Time, safefs.Dir{Path: r.Spool, Trust: settings.Trust})
 	}
@@ -74,6 +74,9 @@ func (r *Recorder) Observe(s *sensor.Snapshot, jobs []sensor.Job, settings confi
 	for _, e := range events {
 		e.Host = settings.Report.Host
 		lines = append(lines, newLine(e.Time, records.EventsSuffix, e))
+	}
+	for _, i := range inventories {
+		lines = append(lines, newLine(i.Time, records.CardsSuffix, i))
 	}
 	r.off = settings.Records().Path == ""
 	if r.off {

@@ -23,6 +23,7 @@ const (
 	monthLayout    = "2006-01"
 	JobsSuffix     = ".jsonl"
 	EventsSuffix   = ".events.jsonl"
+	CardsSuffix    = ".cards.jsonl"
 	actionsSuffix  = ".actions.jsonl"  // beside the hosts' directories
 	releasesSuffix = ".releases.jsonl" // likewise
 	DeliveredFile  = "delivered.json"

@@ -96,7 +96,12 @@ func monthsFrom(dir string, since, until time.Time) (has bool, packed string) {
 
 // delivered goes by the running jobs' figures for a host that gives no word.
 func (f *Folder) delivered(dir string) (last Delivered, err error) {
-	err = f.eachLine(filepath.Join(dir, DeliveredFile), func(line []byte) bool { return json.Unmarshal(line, &last) == nil })
+	err = f.eachLine(filepath.Join(dir, DeliveredFile), func(line []byte) bool {
+		if json.Unmarshal(line, &last) != nil {
+			last = Delivered{}
+		}
+		return true // it is no record, and will be replaced
+	})
 	if err != nil || !last.Time.IsZero() {
 		return last, err
 	}

@@ -20,7 +20,7 @@ const checkedTail = 256 << 10
 func MonthFile(when time.Time, suffix string) string { return when.UTC().Format(monthLayout) + suffix }
 
 // Encode returns a line.
-func Encode[T Record | Event | Action | Release | Delivered](content T) []byte {
+func Encode[T Record | Event | Inventory | Action | Release | Delivered](content T) []byte {
 	text, _ := json.Marshal(content) // which holds nothing that JSON lacks
 	return append(text, '\n')
 }

@@ -79,33 +79,3 @@ func ReadCell(ge *sge.Cell, gpus *why.Cell) (Cell, error) {
 	c.Waiting = slices.DeleteFunc(c.Waiting, func(job Waiting) bool { return job.Throttled && begun[job.Number] })
 	return c, nil
 }
-
-func (c Cell) has(host string) bool {
-	return slices.ContainsFunc(c.Cards, func(card Card) bool { return sge.SameHost(card.Host, host) })
-}
-
-// count returns how many cards of a model there are: on each host those that it has now, or else those that the records name.
-func (c Cell) count(model string, named map[slot]bool) (cards int) {
-	present, recorded := map[string]int{}, map[string]int{}
-	for _, card := range c.Cards {
-		if card.Model == model {
-			present[card.Host]++
-			cards++
-		}
-	}
-	for place := range named {
-		recorded[place.host]++
-	}
-	for host, n := range recorded {
-		has := present[host]
-		for name, count := range present {
-			if has == 0 && sge.SameHost(name, host) {
-				has = count
-			}
-		}
-		if has == 0 {
-			cards += n
-		}
-	}
-	return cards
-}

@@ -45,16 +45,19 @@ func outages(events []records.Event, until time.Time) map[slot][]outage {
 	return all
 }
 
-// addOutages leaves out the time in which a job still had the card, and the lasting outages of hosts that are gone.
-func (g *gathering) addOutages(cell Cell) {
-	for place, stretches := range g.outages {
+// addOutages leaves out the time in which a job still had the card, and the lasting outages of hosts that went without an inventory.
+func (g *gathering) addOutages(cellRead bool) {
+	for at, stretches := range g.outages {
+		h := g.fleet.host(at.host)
 		for _, o := range stretches {
-			seconds := g.within(o.from, o.to)
-			if seconds == 0 || o.open && o.from.Before(g.since) && cell.Read && !cell.has(place.host) {
+			seconds := h.seconds(o, g.steps)
+			if seconds == 0 || o.open && o.from.Before(g.since) && cellRead && len(h.inventories)+len(h.present) == 0 {
 				continue
 			}
-			m := g.model(o.model)
-			if m.slots[place] = true; o.event.Change == records.Failed {
+			if !h.isNew() && h.unlisted(later(o.from, g.since)) {
+				h.named[place{at.index, o.model}] = true
+			}
+			if m := g.model(o.model); o.event.Change == records.Failed {
 				m.failed += max(seconds-o.held, 0)
 			} else {
 				m.drained += max(seconds-o.held, 0)
@@ -72,8 +75,8 @@ type Flaky struct {
 	Reason string    `json:"last_reason"`
 }
 
-func failing(events []records.Event, outages map[slot][]outage, period steps) []Flaky {
-	events = slices.DeleteFunc(slices.Clone(events), func(e records.Event) bool { return e.Time.Before(period.since) || !e.Time.Before(period.until) })
+func (g *gathering) failing(events []records.Event) []Flaky {
+	events = slices.DeleteFunc(slices.Clone(events), func(e records.Event) bool { return e.Time.Before(g.since) || !e.Time.Before(g.until) })
 	cards := []Flaky{}
 	for _, r := range records.Repeaters(events) {
 		card := Flaky{Repeater: r}
@@ -85,10 +88,10 @@ func failing(events []records.Event, outages map[slot][]outage, period steps) []
 				card.Model, card.Last, card.Reason = e.Model, e.Time, e.Reason
 			}
 		}
-		for _, stretches := range outages {
+		for at, stretches := range g.outages {
 			for _, o := range stretches {
 				if itsFailure(o.event) {
-					card.Hours += period.within(o.from, o.to) / 3600
+					card.Hours += g.fleet.host(at.host).seconds(o, g.steps) / 3600
 				}
 			}
 		}

@@ -39,7 +39,7 @@ type Report struct {
 // Model is what became of all cards of one.
 type Model struct {
 	Model     string  `json:"model"`
-	Cards     int     `json:"cards"`
+	Cards     int     `json:"cards"` // the most at one time
 	Jobs      int     `json:"jobs"`
 	GPUHours  float64 `json:"gpu_hours"` // held by jobs, idle or not
 	Occupancy float64 `json:"occupancy_percent"`
@@ -65,17 +65,17 @@ type User struct {
 
 // model gathers a Model. Its times are in seconds.
 type model struct {
-	slots        map[slot]bool
-	jobs         []uint64
-	held, idle   float64
-	failed       float64
-	drained      float64
-	memory       uint64 // of its smallest card
-	course, line []float64
-	waits        []wait
+	cards                  int
+	jobs                   []uint64
+	held, idle             float64
+	failed                 float64
+	drained                float64
+	memory                 uint64    // of its smallest card
+	capacity, course, line []float64 // by step
+	waits                  []wait
 }
 
-// slot is a card's place, which a card that replaces it takes over.
+// slot is where a card is in the cell.
 type slot struct {
 	host  string
 	index int
@@ -83,6 +83,7 @@ type slot struct {
 
 type gathering struct {
 	steps
+	fleet    fleet
 	models   map[string]*model
 	users    map[string]*User
 	outages  map[slot][]outage
@@ -92,7 +93,7 @@ type gathering struct {
 
 func (g *gathering) model(name string) *model {
 	if g.models[name] == nil {
-		g.models[name] = &model{slots: map[slot]bool{}, course: make([]float64, g.count), line: make([]float64, g.count)}
+		g.models[name] = &model{capacity: make([]float64, g.count), course: make([]float64, g.count), line: make([]float64, g.count)}
 	}
 	return g.models[name]
 }
@@ -109,22 +110,30 @@ func Make(folder *records.Folder, cell Cell, since, until, now time.Time) (Repor
 	if g.releases, err = folder.Releases(since.AddDate(0, -3, 0)); err != nil {
 		return Report{}, err
 	}
-	g.outages = outages(history.Events, until)
+	inventories, err := folder.Inventories(now)
+	if err != nil {
+		return Report{}, err
+	}
+	g.fleet, g.outages = newFleet(inventories), outages(history.Events, until)
 	if err := folder.Each(since, "", g.add); err != nil {
 		return Report{}, err
 	}
-	g.addOutages(cell)
+	g.fleet.addPresent(cell.Cards)
+	g.addOutages(cell.Read)
+	g.addCapacity()
 
 	r := Report{
 		Version: records.Version, Since: since.Truncate(time.Second), Until: until.Truncate(time.Second), StepSeconds: int(g.length.Seconds()), Models: []Model{},
-		Failing: failing(history.Events, g.outages, g.steps), CellRead: cell.Read, Unserved: g.addWaiting(cell.Waiting, now), Gaps: append([]records.Gap{}, cell.Gaps...), Skipped: folder.Skipped,
+		Failing: g.failing(history.Events), CellRead: cell.Read, Unserved: g.addWaiting(cell.Waiting, now), Gaps: append([]records.Gap{}, cell.Gaps...), Skipped: folder.Skipped,
 	}
 	for _, card := range cell.Cards {
 		m := g.model(card.Model)
 		m.memory = smaller(m.memory, card.Memory)
 	}
 	for name, m := range g.models {
-		r.Models = append(r.Models, g.conclude(name, m, cell))
+		if m.cards+len(m.jobs)+len(m.waits) > 0 {
+			r.Models = append(r.Models, g.conclude(name, m))
+		}
 	}
 	slices.SortFunc(r.Models, func(a, b Model) int {
 		return cmp.Or(cmp.Compare(b.GPUHours, a.GPUHours), cmp.Compare(a.Model, b.Model))
@@ -147,19 +156,22 @@ func (g *gathering) add(r *records.Record) {
 		if part == 0 {
 			continue
 		}
-		m, place := g.model(u.Model), slot{r.Host, u.Index}
+		m, at := g.model(u.Model), slot{r.Host, u.Index}
+		if h := g.fleet.host(r.Host); h.unlisted(later(r.Start, g.since)) {
+			h.named[place{u.Index, u.Model}] = true
+		}
 		if len(m.jobs) == 0 || m.jobs[len(m.jobs)-1] != number {
 			m.jobs = append(m.jobs, number)
 		}
 		held, idle := u.GPUSeconds*part, min(*cmp.Or(u.IdleSeconds, new(0.0)), u.GPUSeconds)*part
-		m.slots[place], m.held, m.idle = true, m.held+held, m.idle+idle
+		m.held, m.idle = m.held+held, m.idle+idle
 		if !u.Slice && u.MemoryBytes != nil {
 			m.memory = smaller(m.memory, *u.MemoryBytes)
 		}
 		if length := r.End.Sub(r.Start).Seconds(); length > 0 {
 			g.spread(m.course, r.Start, r.End, u.GPUSeconds/length)
-			for j := range g.outages[place] {
-				o := &g.outages[place][j]
+			for j := range g.outages[at] {
+				o := &g.outages[at][j]
 				o.held += g.within(later(o.from, r.Start), earlier(o.to, r.End)) * u.GPUSeconds / length
 			}
 		}
@@ -175,19 +187,21 @@ func (g *gathering) add(r *records.Record) {
 // smaller takes 0 for not known.
 func smaller(a, b uint64) uint64 { return min(cmp.Or(a, b), cmp.Or(b, a)) }
 
-func (g *gathering) conclude(name string, m *model, cell Cell) Model {
+func (g *gathering) conclude(name string, m *model) Model {
 	slices.Sort(m.jobs)
-	cards := cell.count(name, m.slots)
-	capacity := float64(cards) * g.within(g.since, g.until)
+	var capacity float64
+	for _, seconds := range m.capacity {
+		capacity += seconds
+	}
 	hours := func(seconds float64) float64 { return records.Round(max(seconds, 0)/3600, 4) }
 	result := Model{
-		Model: format.Printable(cmp.Or(name, "unknown")), Cards: cards, Jobs: len(slices.Compact(m.jobs)), GPUHours: hours(m.held), Occupancy: percent(m.held, capacity),
+		Model: format.Printable(cmp.Or(name, "unknown")), Cards: m.cards, Jobs: len(slices.Compact(m.jobs)), GPUHours: hours(m.held), Occupancy: percent(m.held, capacity),
 		Waits: g.summarize(m), UsedHours: hours(m.held - m.idle), IdleHours: hours(m.idle), FailedHours: hours(m.failed), DrainedHours: hours(m.drained),
 		FreeHours: hours(capacity - m.held - m.failed - m.drained), Course: m.course, WaitingCourse: m.line,
 	}
 	for i := range m.course {
 		length := g.within(g.start(i), g.start(i+1))
-		m.course[i], m.line[i] = percent(m.course[i], float64(cards)*length), records.Round(m.line[i]/length, 2)
+		m.course[i], m.line[i] = percent(m.course[i], m.capacity[i]), records.Round(m.line[i]/length, 2)
 	}
 	return result
 }

@@ -119,14 +119,14 @@ func TestReportInABrowser(t *testing.T) {
 }
 
 func TestBillAndReportOfARealCell(t *testing.T) {
-	c := newCell(t, "t4x2", "a100x2")
+	began, c := time.Now(), newCell(t, "t4x2", "a100x2")
 	c.configure("[rate]\nt4 = 3600")
 	c.setup("--assign")
 	held := c.submit("-h", "-l", "gpu=2,gpu.t4=2")
 	starved := c.submit("-l", "gpu=1,gpu.a100=1,mem_free=900000G")
 	// The hold has to outlast several passes, for it to show in the wait if it were counted.
 	var seenHeld time.Time
-	for began := time.Now(); seenHeld.Sub(began) < 5*time.Second; c.manage("--apply") {
+	for submitted := time.Now(); seenHeld.Sub(submitted) < 5*time.Second; c.manage("--apply") {
 		seenHeld = time.Now()
 	}
 	c.run("qrls", held.id)
@@ -141,6 +141,8 @@ func TestBillAndReportOfARealCell(t *testing.T) {
 	t4, a100 := r.Models[0], r.Models[1]
 	require.Equal(t, []int{2, 1, 1, 0, 2, 0, 1}, []int{t4.Cards, t4.Jobs, t4.Counted, t4.Waiting, a100.Cards, a100.Jobs, a100.Waiting}, "job %s still waits", starved.id)
 	require.Less(t, *t4.Max, longest)
+	require.Positive(t, a100.FreeHours)
+	require.Less(t, a100.FreeHours, 2*time.Since(began).Hours(), "the cards were not there yesterday")
 	require.Greater(t, *a100.Max, *t4.Max)
 
 	c.submit("-t", "1-9", "-tc", "1", "-l", "gpu=1,gpu.a100=1").started()
