@@ -116,6 +116,18 @@ func (p *Planner) waits(h *Host) bool {
 	return !p.hasCapacity(h)
 }
 
+// Withholds reports whether a host has a free card or instance and offers none, as it does until it has read that it need not wait.
+func (p *Planner) Withholds(h *Host) bool {
+	free := positive(h.Load.Get("gpu_free"))
+	for _, v := range h.Load {
+		if _, isModel := loadvalue.ModelIn(v.Name); (isModel || request.IsWay(v.Name, p.Names)) && positive(v.Value) {
+			return false
+		}
+		free = free || strings.HasSuffix(v.Name, ".mig") && slices.ContainsFunc(loadvalue.ParseInstances(v.Value), func(in loadvalue.Profile) bool { return in.Free > 0 })
+	}
+	return free
+}
+
 // Deferrals says where setup gives way to the site's configuration, and how to end that.
 func (p *Planner) Deferrals(hosts []*Host) []string {
 	var notes byHost

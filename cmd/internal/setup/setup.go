@@ -223,7 +223,11 @@ func (r *run) openHosts(hosts []*plan.Host) error {
 	if err != nil {
 		return err
 	}
-	return r.carryOut(want, append(slices.Clone(plan.Kinds[1:]), plan.KindFile))
+	before := r.Site.Told()
+	if err := r.carryOut(want, append(slices.Clone(plan.Kinds[1:]), plan.KindFile)); err != nil || !r.Apply || r.unattended {
+		return err
+	}
+	return r.awaitOffers(before)
 }
 
 // setUpAdmission takes a host's prolog away only once its execd has the other hook, so no job starts with neither.

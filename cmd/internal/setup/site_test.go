@@ -181,3 +181,24 @@ func TestCountUnderAnotherNameStopsAssignment(t *testing.T) {
 	_, err := q.try(Run, assigning)
 	require.ErrorContains(t, err, `set consumable = "ngpus"`)
 }
+
+func TestSetupWaitsOnlyForCardsThatAreWithheld(t *testing.T) {
+	for name, c := range map[string]struct {
+		load  string
+		waits bool
+	}{
+		"on offer":        {"", false},
+		"a free card":     {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu.1.mig=none", true},
+		"a free instance": {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu_free=0", true},
+		"all in use":      {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu_free=0 gpu.1.mig=1g.10gb:0/2", false},
+	} {
+		q := newQmaster(t, "mig")
+		if c.load != "" {
+			for _, v := range sge.ParseList(c.load+" gpu_share=0 gpu_mig.1c.3g.40gb=0 gpu_mig.1g.10gb=0 gpu_mig.2g.20gb=0", " ") {
+				q.setValue("load/mig", v.Name, v.Value)
+			}
+		}
+		require.Equal(t, c.waits, strings.Contains(q.do(Run, assigning), "mig offers no card yet"), name)
+		require.NotContains(t, q.do(Run, applying), "waiting", name)
+	}
+}

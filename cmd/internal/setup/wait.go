@@ -115,6 +115,17 @@ func (r *run) awaitLaunchers(hosts []*plan.Host) ([]*plan.Host, error) {
 	return plan.Having(hosts, r.Sees), err
 }
 
+// awaitOffers waits for the hosts that have been opened since an earlier policy, so that a job which cannot wait runs once setup is done.
+func (r *run) awaitOffers(before sge.Policy) error {
+	late, err := r.await("offer their cards", func(h *plan.Host) bool {
+		return before.For(h.Name).Waits && !r.Site.Told().For(h.Name).Waits && r.Withholds(h)
+	})
+	for _, h := range late {
+		r.say(fmt.Sprintf("%s offers no card yet: gpusensor show there says why. If common is not shared, it needs a new copy of %s", h.Name, filepath.Dir(r.Site.SensorPath())))
+	}
+	return err
+}
+
 func (r *run) silence(h *plan.Host) string {
 	switch {
 	case h.Down():

@@ -56,7 +56,6 @@ func TestIdleSharingHostTakesAnyJobAtOnce(t *testing.T) {
 	c := newCell(t, "a100x2")
 	c.configure("share = true")
 	c.setup("--assign")
-	c.awaitValue("node1", "gpu=2")
 	offer := func() string {
 		return c.run("qhost", "-F", "gpu,gpu_per_slot,gpu_share,gpu.a100,gpu_book_slice", "-xml")
 	}

@@ -52,8 +52,6 @@ func TestMPIRanksGetTheirOwnHostsCards(t *testing.T) {
 	}
 	c.addParallelEnvironment()
 	c.setup("--assign")
-	c.awaitValue("node1", "gpu=8")
-	c.awaitValue("node2", "gpu=8")
 	rig.Write(t, c.home("rank.c"), rankProgram, 0o644)
 	c.run("mpicc", "-o", c.home("rank"), c.home("rank.c"))
 	near := func(cards ...int) (rank string) {

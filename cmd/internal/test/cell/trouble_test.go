@@ -66,7 +66,6 @@ func TestNoJobSuffersWhileQmasterIsAway(t *testing.T) {
 	c := newCell(t, "t4x2")
 	c.configure(`timeout = "3s"`)
 	c.setup("--assign")
-	c.awaitValue("node1", "gpu=2")
 
 	c.signalExecd("node1", "STOP")
 	gpu, cpu := c.submit("-l", "gpu=1"), c.submit("-N", "train_gpu", "-v", "CONDA_DEFAULT_ENV=tf-gpu")
