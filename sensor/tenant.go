@@ -17,6 +17,8 @@ type JobInfo struct {
 	NotBefore time.Time `json:"not_before,omitzero"` // its -a
 	// Throttled marks a task of an array with -tc, which may have waited for its own kind.
 	Throttled bool `json:"throttled,omitempty"`
+	// Dependent marks one that was to wait for other jobs.
+	Dependent bool `json:"dependent,omitempty"`
 }
 
 // Clipped returns the info with each field cut to a length that fits any message or record.

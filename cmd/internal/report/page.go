@@ -34,7 +34,7 @@ func (r Report) WriteHTML(w io.Writer) error {
 
 // Empty reports whether there is nothing to tell of the period.
 func (r Report) Empty() bool {
-	return !slices.ContainsFunc(r.Models, func(m Model) bool { return m.Jobs+m.Counted > 0 || m.FailedHours+m.DrainedHours > 0 })
+	return !slices.ContainsFunc(r.Models, func(m Model) bool { return m.Jobs+m.Counted+m.Waiting > 0 || m.FailedHours+m.DrainedHours > 0 })
 }
 
 // MostWanted returns the model for which jobs waited longest, by the 90th percentile, or nil if none did for a minute.

@@ -73,6 +73,7 @@ type model struct {
 	memory                 uint64    // of its smallest card
 	capacity, course, line []float64 // by step
 	waits                  []wait
+	waiting                int
 }
 
 // slot is where a card is in the cell.
@@ -131,7 +132,7 @@ func Make(folder *records.Folder, cell Cell, since, until, now time.Time) (Repor
 		m.memory = smaller(m.memory, card.Memory)
 	}
 	for name, m := range g.models {
-		if m.cards+len(m.jobs)+len(m.waits) > 0 {
+		if m.cards+len(m.jobs)+len(m.waits)+m.waiting > 0 {
 			r.Models = append(r.Models, g.conclude(name, m))
 		}
 	}

@@ -94,7 +94,9 @@ func TestWaitBeginsWhenAJobCouldFirstHaveRun(t *testing.T) {
 		"before the period":     {func(_ *site, r *records.Record) { r.Submitted, r.Start = hour(-9), hour(-1) }, nil},
 		"past its end":          {func(_ *site, r *records.Record) { r.Start, r.End = hour(110), hour(120) }, []float64{100}},
 		"on two hosts":          {func(s *site, r *records.Record) { s.add(*r); r.Host = "n2" }, []float64{10}},
-		"held": {func(s *site, _ *records.Record) {
+		"after others, unseen":  {func(_ *site, r *records.Record) { r.Dependent = true }, nil},
+		"after others": {func(s *site, r *records.Record) {
+			r.Dependent = true
 			for _, at := range []float64{2, 17, 25} {
 				require.NoError(t, records.StoreReleases(safefs.Dir{Path: s.folder.Path}, []records.Release{{Version: records.Version, Job: "1", Time: hour(at)}}))
 			}
@@ -118,12 +120,12 @@ func TestStarvedModelDoesNotLookIdle(t *testing.T) {
 	}
 	s.cell = Cell{Read: true, Waiting: []Waiting{
 		{sensor.JobInfo{Submitted: hour(40)}, "50", 3, []string{"h100"}}, {sensor.JobInfo{Submitted: hour(40), NotBefore: hour(200)}, "51", 1, []string{"h100"}},
-		{sensor.JobInfo{Submitted: hour(1)}, "52", 1, nil},
+		{sensor.JobInfo{Submitted: hour(1)}, "52", 1, nil}, {sensor.JobInfo{Submitted: hour(1), Dependent: true}, "53", 1, []string{"h100"}},
 	}}
 	r := s.report()
 	a100, h100 := r.Models[0], r.Models[1]
 	require.Equal(t, []float64{5.5 * 3600, 9 * 3600, 10 * 3600}, []float64{*a100.Median, *a100.P90, *a100.Max})
-	require.Equal(t, []float64{3, 60 * 3600, 0, 3, 1}, []float64{float64(h100.Waiting), *h100.Median, h100.WaitingCourse[39], h100.WaitingCourse[40], float64(r.Unserved)})
+	require.Equal(t, []float64{4, 60 * 3600, 0, 3, 1}, []float64{float64(h100.Waiting), *h100.Median, h100.WaitingCourse[39], h100.WaitingCourse[40], float64(r.Unserved)})
 	require.Contains(t, s.page(), "Jobs waited longest for the <b>h100</b>")
 }
 

@@ -22,7 +22,7 @@ type Waits struct {
 	// MaxBegan is when the worst began.
 	MaxBegan time.Time `json:"wait_max_began,omitzero"`
 	Counted  int       `json:"waits_counted"`
-	Waiting  int       `json:"still_waiting"` // of those
+	Waiting  int       `json:"still_waiting"`
 }
 
 // wait is small, since there may be millions.
@@ -33,6 +33,7 @@ type wait struct {
 }
 
 // eligible returns when a job could first have run, as far as was known by some time, and whether that can be told.
+// Only manage sees when the jobs that it depends on end, and a cell with no release has no manage.
 func (g *gathering) eligible(number string, info sensor.JobInfo, by time.Time) (time.Time, bool) {
 	began := later(info.Submitted, info.NotBefore)
 	for _, released := range g.releases[number] {
@@ -40,7 +41,7 @@ func (g *gathering) eligible(number string, info sensor.JobInfo, by time.Time) (
 			began = later(began, released)
 		}
 	}
-	return began, !info.Submitted.IsZero()
+	return began, !info.Submitted.IsZero() && (!info.Dependent || len(g.releases) > 0)
 }
 
 // waitOf returns the start of a record's wait, if some of that lies in the period.
@@ -55,15 +56,17 @@ func (g *gathering) waitOf(r *records.Record) (began time.Time, counts bool) {
 func (g *gathering) addWaiting(jobs []Waiting, now time.Time) (unserved int) {
 	for _, job := range jobs {
 		began, known := g.eligible(job.Number, job.JobInfo, now)
-		if !known || !began.Before(g.until) {
+		if job.Submitted.IsZero() || !began.Before(g.until) {
 			continue
 		}
 		if len(job.Models) == 0 {
 			unserved++
 		}
 		for _, name := range job.Models {
-			m := g.model(name)
-			m.waits = append(m.waits, slices.Repeat([]wait{{began: began.Unix(), seconds: float32(now.Sub(began).Seconds())}}, min(job.Tasks, mostTasks))...)
+			m, tasks := g.model(name), min(job.Tasks, mostTasks)
+			if m.waiting += tasks; known {
+				m.waits = append(m.waits, slices.Repeat([]wait{{began: began.Unix(), seconds: float32(now.Sub(began).Seconds())}}, tasks)...)
+			}
 		}
 	}
 	return unserved
@@ -75,14 +78,11 @@ func (g *gathering) summarize(m *model) (w Waits) {
 		return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.began, b.began), cmp.Compare(a.seconds, b.seconds))
 	})
 	waits := slices.CompactFunc(m.waits, func(a, b wait) bool { return a.job == b.job && a.began == b.began && a.job != 0 })
-	if w.Counted = len(waits); w.Counted == 0 {
+	if w.Counted, w.Waiting = len(waits), m.waiting; w.Counted == 0 {
 		return w
 	}
 	for _, one := range waits {
 		g.spread(m.line, time.Unix(one.began, 0), time.Unix(one.began+int64(one.seconds), 0), 1)
-		if one.job == 0 {
-			w.Waiting++
-		}
 	}
 	slices.SortFunc(waits, func(a, b wait) int { return cmp.Compare(a.seconds, b.seconds) })
 	at := func(i int) float64 { return math.Round(float64(waits[i].seconds)) }

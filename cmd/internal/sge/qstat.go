@@ -48,6 +48,7 @@ func ParseJobInfo(text string) sensor.JobInfo {
 	return sensor.JobInfo{
 		Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name"), Request: JoinRequests(requests),
 		Submitted: KnownStamp(field("JB_submission_time")), NotBefore: KnownStamp(field("JB_execution_time")), Throttled: MostTasks(text) > 0,
+		Dependent: strings.Contains(text, "<JB_jid_request_list>") || strings.Contains(text, "<JB_ja_ad_request_list>"),
 	}.Clipped()
 }
 

@@ -122,7 +122,7 @@ func TestBillAndReportOfARealCell(t *testing.T) {
 	began, c := time.Now(), newCell(t, "t4x2", "a100x2")
 	c.configure("[rate]\nt4 = 3600")
 	c.setup("--assign")
-	held := c.submit("-h", "-l", "gpu=2,gpu.t4=2")
+	held := c.submit("-h", "-hold_jid", "999", "-l", "gpu=2,gpu.t4=2")
 	starved := c.submit("-l", "gpu=1,gpu.a100=1,mem_free=900000G")
 	// The hold has to outlast several passes, for it to show in the wait if it were counted.
 	var seenHeld time.Time
@@ -134,7 +134,9 @@ func TestBillAndReportOfARealCell(t *testing.T) {
 	held.started()
 	longest := time.Since(seenHeld).Seconds() + 2
 	held.finish()
-	rig.AwaitText(t, `"queue":"all.q","request":"gpu=2,gpu.t4=2","submitted":"`, func() string { return c.shell("cat sge/default/common/gpusensor-records/node1*/????-??.jsonl || :") })
+	lines := func() string { return c.shell("cat sge/default/common/gpusensor-records/node1*/????-??.jsonl || :") }
+	rig.AwaitText(t, `"queue":"all.q","request":"gpu=2,gpu.t4=2","submitted":"`, lines)
+	require.Contains(t, lines(), `"dependent":true`)
 
 	var r report.Report
 	require.NoError(t, json.Unmarshal([]byte(c.user(rig.Binary, "report", "--since", "yesterday", "--format", "json").Stdout), &r))
