@@ -14,6 +14,7 @@ import (
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/cmd/internal/sge/spool"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
 )
 
 const (
@@ -27,6 +28,7 @@ type qmaster interface {
 	host(config.Settings) (sge.HostStatus, error)
 	configuration(config.Settings) (sge.Complexes, sge.Object, error)
 	job(spool.Task, spool.GPUNames, config.Settings) (request.Job, error)
+	jobInfo(spool.Task, config.Settings) (sensor.JobInfo, error)
 	// runHere returns when a job's run with slots on this host began, or "" if it has none. That is taken for sure if it is known already.
 	runHere(task spool.Task, known string, s config.Settings) (start string, err error)
 	hostReservations(config.Settings) (calendar, error)
@@ -49,6 +51,11 @@ func (c commands) configuration(s config.Settings) (sge.Complexes, sge.Object, e
 
 func (c commands) job(task spool.Task, names spool.GPUNames, s config.Settings) (request.Job, error) {
 	return request.Read(*c.cell(s), task, names, s)
+}
+
+func (c commands) jobInfo(task spool.Task, s config.Settings) (sensor.JobInfo, error) {
+	details, err := c.cell(s).Details([]string{task.Number()})
+	return sge.ParseJobInfo(details[task.Number()]), err
 }
 
 func (c commands) runHere(task spool.Task, known string, s config.Settings) (string, error) {

@@ -58,6 +58,7 @@ type loop struct {
 	replies      chan func() // from inBackground
 	cell         cell
 	earlier      earlierJobs
+	described    map[string]*description // by job
 	reservations reservations
 	installation installation
 	jobs         jobs
@@ -282,6 +283,7 @@ func (l *loop) meter() {
 	if !l.scheduled() || l.claims == nil || l.settings.Policy.Untrusted || l.snapshot.Driver.Status == sensor.Starting {
 		return
 	}
+	l.describeUngranted()
 	for i := range l.claims.Jobs {
 		job := &l.claims.Jobs[i]
 		job.Suspended = l.recorder.MayRest(job.ID) && spool.Task{Spool: l.spool(), Name: job.ID}.Suspended()

@@ -80,6 +80,10 @@ func (n *node) job(task spool.Task, _ spool.GPUNames, _ config.Settings) (reques
 	return job, n.away
 }
 
+func (n *node) jobInfo(spool.Task, config.Settings) (sensor.JobInfo, error) {
+	return n.remote.Info, n.away
+}
+
 func (n *node) hostReservations(config.Settings) (calendar, error) {
 	return calendar{list: n.booked, runTimes: map[string]time.Duration{"short.q": time.Hour}}, n.away
 }
@@ -97,7 +101,7 @@ func (n *node) tell(p sge.Policy) {
 // settle answers all that the loop has asked for.
 func (n *node) settle() {
 	inBackground := func() bool {
-		return n.reservations.asking || n.earlier.asking() || slices.ContainsFunc(slices.Collect(maps.Values(n.jobs.checks)), func(c *setAsideCheck) bool { return c.asking })
+		return n.reservations.asking || n.earlier.asking() || slices.ContainsFunc(slices.Collect(maps.Values(n.described)), func(d *description) bool { return d.asking }) || slices.ContainsFunc(slices.Collect(maps.Values(n.jobs.checks)), func(c *setAsideCheck) bool { return c.asking })
 	}
 	for n.asked || n.cell.asking || inBackground() {
 		if inBackground() {

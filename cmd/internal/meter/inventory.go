@@ -19,25 +19,15 @@ type listing struct {
 	dir, month string
 }
 
-// knowsCards reports whether the driver has ever named a card of this host.
-func (m *meter) knowsCards() bool {
-	for _, card := range m.Cards {
-		if card.Model != "" {
-			return true
-		}
-	}
-	return false
-}
-
 // takeStock comes after watchCards. Each month's file gets an inventory of its own, so that old months can be deleted.
-func (m *meter) takeStock(s *sensor.Snapshot, first bool, settings config.Settings) (inventories []records.Inventory) {
-	if !m.knowsCards() {
+func (m *meter) takeStock(s *sensor.Snapshot, earlier bool, settings config.Settings) (inventories []records.Inventory) {
+	if len(m.Cards) == 0 {
 		return nil
 	}
 	now := listing{cards: []records.Card{}, dir: settings.Records().Path, month: records.MonthFile(s.Time, records.CardsSuffix)}
 	for i := range s.Cards {
 		c := &s.Cards[i]
-		if known := m.Cards[cmp.Or(c.BusID, c.UUID)]; known.Model != "" {
+		if known, is := m.Cards[cmp.Or(c.BusID, c.UUID)]; is {
 			now.cards = append(now.cards, records.Card{BusID: c.BusID, UUID: known.UUID, Model: known.Model})
 		}
 	}
@@ -45,7 +35,7 @@ func (m *meter) takeStock(s *sensor.Snapshot, first bool, settings config.Settin
 
 	add := func(at time.Time, cards []records.Card) {
 		inventories = append(inventories, records.Inventory{
-			Version: records.Version, Time: at.UTC().Truncate(time.Millisecond), Host: settings.Report.Host, Cards: cards, First: first,
+			Version: records.Version, Time: at.UTC().Truncate(time.Millisecond), Host: settings.Report.Host, Cards: cards, Earlier: earlier,
 		})
 	}
 	// A job that has outlived the last sensor shows that the host stayed up.

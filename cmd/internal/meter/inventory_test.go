@@ -17,8 +17,8 @@ func (h *host) stock() (lines []string) {
 		for _, c := range i.Cards {
 			line += fmt.Sprintf(" %s=%s", c.UUID, c.Model)
 		}
-		if i.First {
-			line += " first"
+		if i.Earlier {
+			line += " earlier"
 		}
 		lines = append(lines, line)
 	}
@@ -32,7 +32,7 @@ func TestInventoryFollowsTheCards(t *testing.T) {
 	h.run(time.Hour)
 	h.driver = sensor.OK
 	h.run(time.Hour)
-	require.Equal(t, []string{"Mar 1 01:00 GPU-0=a100 GPU-1=a100 first"}, h.stock())
+	require.Equal(t, []string{"Mar 1 00:00 = =", "Mar 1 01:00 GPU-0=a100 GPU-1=a100"}, h.stock())
 
 	h.driver = sensor.Hung
 	h.run(5 * time.Minute)
@@ -51,6 +51,16 @@ func TestInventoryFollowsTheCards(t *testing.T) {
 	h.settings.RecordsDir = "/elsewhere"
 	h.run(time.Minute)
 	require.Len(t, h.stock(), 1)
+}
+
+func TestUpgradedHostHadItsCardsBefore(t *testing.T) {
+	h := newHost(t)
+	h.run(time.Minute)
+	h.stock()
+	h.Alive = time.Time{}
+	h.restart(time.Hour)
+	h.run(time.Minute)
+	require.Equal(t, []string{"Mar 1 01:01 GPU-0=a100 GPU-1=a100 earlier"}, h.stock())
 }
 
 func TestRestartOfTheSensorIsNoDowntime(t *testing.T) {

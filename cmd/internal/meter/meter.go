@@ -50,7 +50,7 @@ func (m *meter) clone() meter {
 
 // observe takes a snapshot with all the jobs that it was made from, and fills in how long its tenants have been idle.
 func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.Settings) (ended []run, events []records.Event, inventories []records.Inventory) {
-	first := !m.knowsCards()
+	earlier := len(m.Cards) > 0 && m.Alive.IsZero()
 	events, xids := m.watchCards(s)
 	var live []run
 	for _, r := range m.Runs {
@@ -65,7 +65,7 @@ func (m *meter) observe(s *sensor.Snapshot, jobs []sensor.Job, settings config.S
 		}
 	}
 	m.Runs = live
-	inventories = m.takeStock(s, first, settings)
+	inventories = m.takeStock(s, earlier, settings)
 	m.resumed = false
 
 	for i := range s.Cards {

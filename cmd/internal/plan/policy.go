@@ -8,6 +8,7 @@ import (
 	"gpusensor/cmd/internal/request"
 	"gpusensor/cmd/internal/sge"
 	"gpusensor/format/loadvalue"
+	"gpusensor/sensor"
 )
 
 // Policy is what the sensors are to be told.
@@ -118,7 +119,9 @@ func (p *Planner) waits(h *Host) bool {
 
 // Withholds reports whether a host has a free card or instance and offers none, as it does until it has read that it need not wait.
 func (p *Planner) Withholds(h *Host) bool {
-	free := positive(h.Load.Get("gpu_free"))
+	// With no values for each card, its instances are taken to be free.
+	perCard := slices.ContainsFunc(h.Load, func(v sge.Attribute) bool { return strings.HasSuffix(v.Name, ".mig") })
+	free := positive(h.Load.Get("gpu_free")) || !perCard && slices.ContainsFunc(loadvalue.ParseCards(h.Load.Get(loadvalue.CardsName)), func(c sensor.Card) bool { return len(c.Instances) > 0 })
 	for _, v := range h.Load {
 		if _, isModel := loadvalue.ModelIn(v.Name); (isModel || request.IsWay(v.Name, p.Names)) && positive(v.Value) {
 			return false

@@ -1,6 +1,8 @@
 package records
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -16,15 +18,15 @@ type Inventory struct {
 	Time    time.Time `json:"time"`
 	Host    string    `json:"host"`
 	Cards   []Card    `json:"cards"`
-	// First marks the first cards that the host's sensor has seen.
-	First bool `json:"first,omitempty"`
+	// Earlier says that the host had them before, under a sensor that made no inventories.
+	Earlier bool `json:"earlier,omitempty"`
 }
 
 // Card is one of an Inventory.
 type Card struct {
 	BusID string `json:"bus_id,omitempty"`
 	UUID  string `json:"uuid,omitempty"`
-	Model string `json:"model"`
+	Model string `json:"model,omitempty"`
 }
 
 // Inventories returns each host's, oldest first. Those of a host that has fallen silent end with an empty one.
@@ -51,10 +53,40 @@ func (f *Folder) Inventories(now time.Time) (map[string][]Inventory, error) {
 			return nil, err
 		}
 		if !last.Time.IsZero() && now.After(last.Next) {
-			list = append(list, Inventory{Time: last.Time})
+			list = append(list, Inventory{Time: last.Time, Earlier: len(list) == 0})
 		}
 		slices.SortStableFunc(list, func(a, b Inventory) int { return a.Time.Compare(b.Time) })
+		nameCards(list)
 		all[format.Printable(filepath.Base(dir))] = list
 	}
 	return all, nil
+}
+
+// nameCards gives one that the driver had yet to name the model that it turned out to have.
+func nameCards(list []Inventory) {
+	models := map[string]string{} // by bus id
+	for _, inventory := range slices.Backward(list) {
+		for i := range inventory.Cards {
+			c := &inventory.Cards[i]
+			c.Model = cmp.Or(c.Model, models[c.BusID])
+			models[c.BusID] = c.Model
+		}
+	}
+}
+
+// Begins returns the start of the oldest month of which jobs or inventories are kept, or the zero time.
+func (f *Folder) Begins() (begins time.Time, err error) {
+	dirs, err := f.hosts("")
+	for _, dir := range dirs {
+		entries, readErr := os.ReadDir(dir)
+		err = cmp.Or(err, readErr)
+		for _, entry := range entries {
+			if name := monthFile.FindStringSubmatch(entry.Name()); name != nil && (name[2] == JobsSuffix || name[2] == CardsSuffix) {
+				if month, err := time.Parse(monthLayout, name[1]); err == nil && (begins.IsZero() || month.Before(begins)) {
+					begins = month
+				}
+			}
+		}
+	}
+	return begins, err
 }

@@ -14,12 +14,12 @@ import (
 type host struct {
 	inventories []records.Inventory
 	// For the time before those, there are only the cards that records name, and those that the cell has now.
-	named   map[place]bool
+	named   map[indexed]bool
 	present []records.Card
 }
 
-// place is where a card of some model was. One that replaces it takes that over.
-type place struct {
+// indexed is a card as a job's record names it. One of the same model that replaces it is no other.
+type indexed struct {
 	index int
 	model string
 }
@@ -37,7 +37,7 @@ func newFleet(inventories map[string][]records.Inventory) fleet {
 
 func (f fleet) host(name string) *host {
 	if f[name] == nil {
-		f[name] = &host{named: map[place]bool{}}
+		f[name] = &host{named: map[indexed]bool{}}
 	}
 	return f[name]
 }
@@ -62,24 +62,39 @@ func (h *host) unlisted(at time.Time) bool {
 	return len(h.inventories) == 0 || at.Before(h.inventories[0].Time)
 }
 
-// isNew reports whether the host had no card before its first inventory. A job from then shows that its sensor had only lost its state.
+// isNew reports whether the host had no card before its first inventory. A job from then says otherwise, should its sensor have lost its state.
 func (h *host) isNew() bool {
-	return len(h.inventories) > 0 && h.inventories[0].First && len(h.named) == 0
+	return len(h.inventories) > 0 && !h.inventories[0].Earlier && len(h.named) == 0
 }
 
-// earlyCards returns those that the host is taken to have had before its inventories.
+// earlyCards returns those that the host is taken to have had before its inventories: of each model, at least as many as records name.
 func (h *host) earlyCards() []records.Card {
-	known := h.present
+	cards := h.present
 	if len(h.inventories) > 0 && len(h.inventories[0].Cards) > 0 {
-		known = h.inventories[0].Cards
+		cards = h.inventories[0].Cards
 	}
-	cards := slices.Clone(known)
-	for p := range h.named {
-		if !slices.ContainsFunc(known, func(c records.Card) bool { return c.Model == p.model }) {
-			cards = append(cards, records.Card{Model: p.model})
+	cards, spare := slices.Clone(cards), map[string]int{}
+	for _, c := range cards {
+		spare[c.Model]++
+	}
+	for c := range h.named {
+		if spare[c.model]--; spare[c.model] < 0 {
+			cards = append(cards, records.Card{Model: c.model})
 		}
 	}
 	return cards
+}
+
+// wentUnseen reports whether the card of an outage is gone, though no inventory says since when.
+func (h *host) wentUnseen(o outage, cellRead bool) bool {
+	if len(h.inventories) > 0 && len(h.inventories[0].Cards) > 0 {
+		return h.unlisted(o.from) && !slices.ContainsFunc(h.inventories, func(i records.Inventory) bool { return o.isAmong(i.Cards) })
+	}
+	return cellRead && len(h.inventories)+len(h.present) == 0
+}
+
+func (o outage) isAmong(cards []records.Card) bool {
+	return slices.ContainsFunc(cards, func(c records.Card) bool { return cmp.Or(c.BusID, c.UUID) == cmp.Or(o.event.BusID, o.event.UUID) })
 }
 
 // tenure is a stretch in which a host's cards stayed the same.
@@ -89,25 +104,25 @@ type tenure struct {
 	assumed  bool // it has no inventory
 }
 
-// tenures covers a period, but for the time before a new host came.
-func (h *host) tenures(period steps) (all []tenure) {
+// tenures covers the period, but for the time before a new host came or the records begin.
+func (g *gathering) tenures(h *host) (all []tenure) {
 	if !h.isNew() {
-		all = append(all, tenure{period.since, period.until, h.earlyCards(), true})
+		all = append(all, tenure{later(g.since, g.begins), g.until, h.earlyCards(), true})
 	}
 	for _, i := range h.inventories {
 		if len(all) > 0 {
 			all[len(all)-1].to = i.Time
 		}
-		all = append(all, tenure{i.Time, period.until, i.Cards, false})
+		all = append(all, tenure{i.Time, g.until, i.Cards, false})
 	}
-	return slices.DeleteFunc(all, func(t tenure) bool { return period.within(t.from, t.to) == 0 })
+	return slices.DeleteFunc(all, func(t tenure) bool { return g.within(t.from, t.to) == 0 })
 }
 
-// seconds returns how much of an outage lies in the period, while the host had the card.
-func (h *host) seconds(o outage, period steps) (seconds float64) {
-	for _, t := range h.tenures(period) {
-		if t.assumed || slices.ContainsFunc(t.cards, func(c records.Card) bool { return cmp.Or(c.BusID, c.UUID) == cmp.Or(o.event.BusID, o.event.UUID) }) {
-			seconds += period.within(later(o.from, t.from), earlier(o.to, t.to))
+// lost returns how many seconds of an outage lie in the period, while its host had the card.
+func (g *gathering) lost(o outage) (seconds float64) {
+	for _, t := range g.tenures(g.fleet.host(o.event.Host)) {
+		if t.assumed || o.isAmong(t.cards) {
+			seconds += g.within(later(o.from, t.from), earlier(o.to, t.to))
 		}
 	}
 	return seconds
@@ -122,7 +137,7 @@ func (g *gathering) addCapacity() {
 	}
 	var changes []change
 	for _, h := range g.fleet {
-		for _, t := range h.tenures(g.steps) {
+		for _, t := range g.tenures(h) {
 			for _, card := range t.cards {
 				m := g.model(card.Model)
 				g.spread(m.capacity, t.from, t.to, 1)

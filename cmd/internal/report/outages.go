@@ -23,10 +23,9 @@ func outages(events []records.Event, until time.Time) map[slot][]outage {
 	all, current, models := map[slot][]outage{}, map[card]slot{}, map[card]string{}
 	for _, e := range events {
 		key := card{e.Host, cmp.Or(e.BusID, e.UUID)}
-		place, isOut := current[key]
+		at, isOut := current[key]
 		if models[key] = cmp.Or(e.Model, models[key]); isOut {
-			at := slices.IndexFunc(all[place], func(o outage) bool { return o.open })
-			o := &all[place][at]
+			o := &all[at][slices.IndexFunc(all[at], func(o outage) bool { return o.open })]
 			o.to, o.open, o.model = e.Time, false, cmp.Or(o.model, models[key])
 			delete(current, key)
 		}
@@ -34,28 +33,28 @@ func outages(events []records.Event, until time.Time) map[slot][]outage {
 			continue
 		}
 		if !isOut {
-			place = slot{e.Host, e.Index}
+			at = slot{e.Host, e.Index}
 		}
 		// Two cards that come to share an index must not share an outage.
-		for slices.ContainsFunc(all[place], func(o outage) bool { return o.open }) {
-			place.index++
+		for slices.ContainsFunc(all[at], func(o outage) bool { return o.open }) {
+			at.index++
 		}
-		current[key], all[place] = place, append(all[place], outage{from: e.Time, to: until, event: e, model: models[key], open: true})
+		current[key], all[at] = at, append(all[at], outage{from: e.Time, to: until, event: e, model: models[key], open: true})
 	}
 	return all
 }
 
-// addOutages leaves out the time in which a job still had the card, and the lasting outages of hosts that went without an inventory.
+// addOutages leaves out the time in which a job still had the card, and the lasting outages of cards that went at an unknown time.
 func (g *gathering) addOutages(cellRead bool) {
 	for at, stretches := range g.outages {
 		h := g.fleet.host(at.host)
 		for _, o := range stretches {
-			seconds := h.seconds(o, g.steps)
-			if seconds == 0 || o.open && o.from.Before(g.since) && cellRead && len(h.inventories)+len(h.present) == 0 {
+			seconds := g.lost(o)
+			if seconds == 0 || o.open && o.from.Before(g.since) && h.wentUnseen(o, cellRead) {
 				continue
 			}
 			if !h.isNew() && h.unlisted(later(o.from, g.since)) {
-				h.named[place{at.index, o.model}] = true
+				h.named[indexed{at.index, o.model}] = true
 			}
 			if m := g.model(o.model); o.event.Change == records.Failed {
 				m.failed += max(seconds-o.held, 0)
@@ -88,10 +87,10 @@ func (g *gathering) failing(events []records.Event) []Flaky {
 				card.Model, card.Last, card.Reason = e.Model, e.Time, e.Reason
 			}
 		}
-		for at, stretches := range g.outages {
+		for _, stretches := range g.outages {
 			for _, o := range stretches {
 				if itsFailure(o.event) {
-					card.Hours += g.fleet.host(at.host).seconds(o, g.steps) / 3600
+					card.Hours += g.lost(o) / 3600
 				}
 			}
 		}

@@ -84,6 +84,7 @@ type slot struct {
 
 type gathering struct {
 	steps
+	begins   time.Time // the records
 	fleet    fleet
 	models   map[string]*model
 	users    map[string]*User
@@ -109,6 +110,9 @@ func Make(folder *records.Folder, cell Cell, since, until, now time.Time) (Repor
 		return Report{}, err
 	}
 	if g.releases, err = folder.Releases(since.AddDate(0, -3, 0)); err != nil {
+		return Report{}, err
+	}
+	if g.begins, err = folder.Begins(); err != nil {
 		return Report{}, err
 	}
 	inventories, err := folder.Inventories(now)
@@ -159,7 +163,7 @@ func (g *gathering) add(r *records.Record) {
 		}
 		m, at := g.model(u.Model), slot{r.Host, u.Index}
 		if h := g.fleet.host(r.Host); h.unlisted(later(r.Start, g.since)) {
-			h.named[place{u.Index, u.Model}] = true
+			h.named[indexed{u.Index, u.Model}] = true
 		}
 		if len(m.jobs) == 0 || m.jobs[len(m.jobs)-1] != number {
 			m.jobs = append(m.jobs, number)

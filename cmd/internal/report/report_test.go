@@ -94,7 +94,10 @@ func TestWaitBeginsWhenAJobCouldFirstHaveRun(t *testing.T) {
 		"before the period":     {func(_ *site, r *records.Record) { r.Submitted, r.Start = hour(-9), hour(-1) }, nil},
 		"past its end":          {func(_ *site, r *records.Record) { r.Start, r.End = hour(110), hour(120) }, []float64{100}},
 		"on two hosts":          {func(s *site, r *records.Record) { s.add(*r); r.Host = "n2" }, []float64{10}},
-		"after others, unseen":  {func(_ *site, r *records.Record) { r.Dependent = true }, nil},
+		"after others, unseen": {func(s *site, r *records.Record) {
+			r.Dependent = true
+			require.NoError(t, records.StoreReleases(safefs.Dir{Path: s.folder.Path}, []records.Release{{Version: records.Version, Job: "2", Time: hour(15)}}))
+		}, nil},
 		"after others": {func(s *site, r *records.Record) {
 			r.Dependent = true
 			for _, at := range []float64{2, 17, 25} {

@@ -33,15 +33,15 @@ type wait struct {
 }
 
 // eligible returns when a job could first have run, as far as was known by some time, and whether that can be told.
-// Only manage sees when the jobs that it depends on end, and a cell with no release has no manage.
+// For one that depends on others it can only if manage has seen those end.
 func (g *gathering) eligible(number string, info sensor.JobInfo, by time.Time) (time.Time, bool) {
-	began := later(info.Submitted, info.NotBefore)
+	began, known := later(info.Submitted, info.NotBefore), !info.Dependent
 	for _, released := range g.releases[number] {
 		if !released.After(by) {
-			began = later(began, released)
+			began, known = later(began, released), known || released.After(info.Submitted.Add(-time.Second))
 		}
 	}
-	return began, !info.Submitted.IsZero() && (!info.Dependent || len(g.releases) > 0)
+	return began, known && !info.Submitted.IsZero()
 }
 
 // waitOf returns the start of a record's wait, if some of that lies in the period.

@@ -190,6 +190,7 @@ func TestSetupWaitsOnlyForCardsThatAreWithheld(t *testing.T) {
 		"on offer":        {"", false},
 		"a free card":     {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu.1.mig=none", true},
 		"a free instance": {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu_free=0", true},
+		"per_device off":  {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu_free=0 gpu.1.mig=", true},
 		"all in use":      {"gpu=0 gpu_per_slot=0 gpu.a100=0 gpu_free=0 gpu.1.mig=1g.10gb:0/2", false},
 	} {
 		q := newQmaster(t, "mig")

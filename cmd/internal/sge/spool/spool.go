@@ -16,7 +16,6 @@ import (
 
 	"gpusensor/cmd/internal/proc"
 	"gpusensor/cmd/internal/safefs"
-	"gpusensor/cmd/internal/sge"
 	"gpusensor/sensor"
 )
 
@@ -221,7 +220,7 @@ func (j *job) addTask(spool safefs.Dir, dir string, pid int) {
 // parseInfo reads a shepherd's configuration, which for a task of a parallel job lacks the job's name.
 func parseInfo(data []byte) sensor.JobInfo {
 	value := func(name string) string { return configValue(data, name) }
-	info := sensor.JobInfo{Project: value("acct_project"), Name: value("job_name"), Submitted: sge.KnownStamp(value("submission_time"))}
+	info := sensor.JobInfo{Project: value("acct_project"), Name: value("job_name")}
 	if owners := lookUp(data, "job_owner"); len(owners) > 0 {
 		info.Owner = owners[len(owners)-1] // whom the shepherd runs the job as, whatever lines the submitter has added
 	}
@@ -229,7 +228,7 @@ func parseInfo(data []byte) sensor.JobInfo {
 		info.Project = ""
 	}
 	if value("pe_task_id") != "" {
-		info.Name, info.Submitted = "", time.Time{}
+		info.Name = ""
 	}
 	return info.Clipped()
 }

@@ -145,7 +145,7 @@ func TestRecordsOfAParallelJobAndOfAHostWithoutAssignment(t *testing.T) {
 	c.setup("--assign", "--hosts", "node1,node2")
 
 	parallel := c.submit("-pe", "mpi", "2", "-l", "gpu_per_slot=1", "-q", "*@node1,*@node2")
-	unassigned := c.submitScript(`echo "gpu 1 compute=$$:2048" >>`+c.nodes["node3"].Path("host")+"\n"+jobScript, "-l", "gpu=1,h=node3")
+	unassigned := c.submitScript(`echo "gpu 1 compute=$$:2048" >>`+c.nodes["node3"].Path("host")+"\n"+jobScript, "-hold_jid", "999", "-l", "gpu=1,h=node3")
 	parallel.awaitRecord("on both hosts", func(r records.Job) bool { return len(r.GPUs) == 2 })
 	unassigned.awaitHeld(2)
 	c.awaitValue("node3", "gpu.1.user=user1")
@@ -155,6 +155,7 @@ func TestRecordsOfAParallelJobAndOfAHostWithoutAssignment(t *testing.T) {
 	require.Contains(t, c.user(rig.Binary, "job", parallel.id).Stdout, "(job.sh) of user1, in all.q, on 2 hosts\n")
 	r := unassigned.finalRecord()
 	require.Equal(t, []string{"user1", "", "job.sh"}, []string{r.Owner, r.Project, r.Name})
+	require.Regexp(t, `"request":"gpu=1[^"]*","submitted":"[^"]+","dependent":true`, c.shell("cat sge/default/common/gpusensor-records/node3*/????-??.jsonl"))
 	require.InDelta(t, 40, *r.Util, 2)
 	require.Equal(t, uint64(2<<30), *r.PeakBytes)
 	require.Regexp(t, `^user,.*\nuser1,2,[^\n]*\n$`, c.user(rig.Binary, "usage", "--format", "csv").Stdout, "no host lacks the owner")
