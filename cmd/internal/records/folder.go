@@ -54,15 +54,29 @@ func (f *Folder) hosts(only string) (dirs []string, err error) {
 	return dirs, err
 }
 
+// monthName is the name of a month's file, in its two parts.
+type monthName struct{ month, suffix string }
+
+// monthNames lists those of a directory, oldest first.
+func monthNames(dir string) (names []monthName, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if parts := monthFile.FindStringSubmatch(entry.Name()); parts != nil {
+			names = append(names, monthName{parts[1], parts[2]})
+		}
+	}
+	return names, err
+}
+
 // eachMonth reads a host's files of one kind that can hold a line from since on.
 func (f *Folder) eachMonth(dir, suffix string, since time.Time, take func(line []byte) (ok bool)) error {
-	entries, err := os.ReadDir(dir)
+	names, err := monthNames(dir)
 	if err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		if name := monthFile.FindStringSubmatch(entry.Name()); name != nil && name[2] == suffix && name[1] >= since.UTC().Format(monthLayout) {
-			if err := f.eachLine(filepath.Join(dir, entry.Name()), take); err != nil {
+	for _, name := range names {
+		if name.suffix == suffix && name.month >= since.UTC().Format(monthLayout) {
+			if err := f.eachLine(filepath.Join(dir, name.month+suffix), take); err != nil {
 				return err
 			}
 		}

@@ -3,7 +3,6 @@ package records
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,15 +79,14 @@ func (f *Folder) Gaps(since, until, now time.Time, senders []Sender) ([]Gap, err
 
 // monthsFrom reports whether a host has a file of jobs for a period, and names one that has been compressed in its place.
 func monthsFrom(dir string, since, until time.Time) (has bool, packed string) {
-	entries, _ := os.ReadDir(dir) // which fails where the records are read too
-	for _, entry := range entries {
-		name := monthFile.FindStringSubmatch(entry.Name())
-		if name == nil || name[1] < since.UTC().Format(monthLayout) || name[1] > until.UTC().Format(monthLayout) {
+	names, _ := monthNames(dir) // which fails where the records are read too
+	for _, name := range names {
+		if name.month < since.UTC().Format(monthLayout) || name.month > until.UTC().Format(monthLayout) {
 			continue
 		}
-		has = has || name[2] == JobsSuffix
-		if slices.Contains([]string{".gz", ".xz", ".bz2", ".zst"}, strings.TrimPrefix(name[2], JobsSuffix)) {
-			packed = entry.Name()
+		has = has || name.suffix == JobsSuffix
+		if slices.Contains([]string{".gz", ".xz", ".bz2", ".zst"}, strings.TrimPrefix(name.suffix, JobsSuffix)) {
+			packed = name.month + name.suffix
 		}
 	}
 	return has, packed

@@ -2,7 +2,6 @@ package records
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -78,13 +77,12 @@ func nameCards(list []Inventory) {
 func (f *Folder) Begins() (begins time.Time, err error) {
 	dirs, err := f.hosts("")
 	for _, dir := range dirs {
-		entries, readErr := os.ReadDir(dir)
+		names, readErr := monthNames(dir)
 		err = cmp.Or(err, readErr)
-		for _, entry := range entries {
-			if name := monthFile.FindStringSubmatch(entry.Name()); name != nil && (name[2] == JobsSuffix || name[2] == CardsSuffix) {
-				if month, err := time.Parse(monthLayout, name[1]); err == nil && (begins.IsZero() || month.Before(begins)) {
-					begins = month
-				}
+		for _, name := range names {
+			month, invalid := time.Parse(monthLayout, name.month)
+			if invalid == nil && (name.suffix == JobsSuffix || name.suffix == CardsSuffix) && (begins.IsZero() || month.Before(begins)) {
+				begins = month
 			}
 		}
 	}

@@ -47,13 +47,13 @@ func ParseJobInfo(text string) sensor.JobInfo {
 	requests, _ := ParseHardRequests(text)
 	return sensor.JobInfo{
 		Owner: field("JB_owner"), Project: field("JB_project"), Name: field("JB_job_name"), Request: JoinRequests(requests),
-		Submitted: KnownStamp(field("JB_submission_time")), NotBefore: KnownStamp(field("JB_execution_time")), Throttled: MostTasks(text) > 0,
+		Submitted: knownStamp(field("JB_submission_time")), NotBefore: knownStamp(field("JB_execution_time")), Throttled: MostTasks(text) > 0,
 		Dependent: strings.Contains(text, "<JB_jid_request_list>") || strings.Contains(text, "<JB_ja_ad_request_list>"),
 	}.Clipped()
 }
 
-// KnownStamp is ParseStamp in UTC, with the zero value for none.
-func KnownStamp(text string) time.Time {
+// knownStamp is ParseStamp in UTC, with the zero value for none.
+func knownStamp(text string) time.Time {
 	if moment := ParseStamp(text); moment.Unix() > 0 && moment.Year() < 10000 {
 		return moment.UTC()
 	}
