@@ -98,6 +98,9 @@ func TestWaitBeginsWhenAJobCouldFirstHaveRun(t *testing.T) {
 			r.Dependent = true
 			require.NoError(t, records.StoreReleases(safefs.Dir{Path: s.folder.Path}, []records.Release{{Version: records.Version, Job: "2", Time: hour(15)}}))
 		}, nil},
+		"held": {func(s *site, _ *records.Record) {
+			require.NoError(t, records.StoreReleases(safefs.Dir{Path: s.folder.Path}, []records.Release{{Version: records.Version, Job: "1", Time: hour(17)}}))
+		}, []float64{3}},
 		"after others": {func(s *site, r *records.Record) {
 			r.Dependent = true
 			for _, at := range []float64{2, 17, 25} {

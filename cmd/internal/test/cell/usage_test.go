@@ -131,7 +131,7 @@ func TestRecordsMatchTheLoads(t *testing.T) {
 		require.Equal(t, "4", row[1])
 		require.InDelta(t, want, hours, 1e-5)
 	}
-	require.Equal(t, "8 sgeadmin\n", c.shell(`cd sge/default/common/gpusensor-records/node1.cell.test; echo $(cat ????-??.jsonl | wc -l) $(stat -c %U *.jsonl | sort -u)`))
+	require.Equal(t, "8 sgeadmin\n", c.shell(`cd sge/default/common/gpusensor-records/node1.cell.test; echo $(cat $(ls *.jsonl | grep -vF .cards.) | wc -l) $(stat -c %U *.jsonl | sort -u)`))
 
 	require.Contains(t, c.run(rig.Binary, "setup", "--undo", "--apply"), "gpusensor-records are kept")
 	require.Equal(t, r, cool.finalRecord())
@@ -216,6 +216,6 @@ func TestShareThatIsAwayFullOrHungDelaysNothing(t *testing.T) {
 	jobs[2].finalRecord()
 
 	rig.AwaitText(t, "no problem found", func() string { return c.try(rig.Binary, "doctor").Stdout })
-	require.Equal(t, "3\n", c.shell("cat "+folder+"/*/????-??.jsonl | wc -l"))
+	require.Equal(t, "3\n", c.shell("cat $(ls "+folder+"/*/*.jsonl | grep -vF .cards.) | wc -l"))
 	require.Empty(t, slices.Concat(jobs[0].refusals(), jobs[1].refusals(), jobs[2].refusals()))
 }
