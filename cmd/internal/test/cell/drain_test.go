@@ -59,6 +59,9 @@ func TestDrainFromTheMaster(t *testing.T) {
 	c.nodes["node2"].Change("gpu 1 xid=79")
 	c.awaitValue("node2", "gpu.1.state=failed")
 	c.awaitValue("node1", "gpu_status=ok")
+	for node := range c.nodes { // each registers with the new qmaster in its own time
+		rig.AwaitText(t, "load_avg=", func() string { return c.run("env", "SGE_SINGLE_LINE=1", "qconf", "-se", node) })
+	}
 	out := c.run(rig.Binary, "undrain", "--host", "@rack")
 	require.Contains(t, out, "node3.cell.test has no GPU\n")
 	require.Len(t, linesWith(out, "confirmed: every card is undrained"), 2)
